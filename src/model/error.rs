@@ -1,0 +1,83 @@
+//! The one error type, grouped by what the caller should do about it.
+
+use std::fmt::Display;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// `errors.proto` documents each of these for callers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    // Mend the request.
+    Invalid,
+    LimitExceeded,
+    IndexRequired,
+    UnsafeChange,
+    NotSupported,
+    Unauthenticated,
+    PermissionDenied,
+    // The data is not as the request expects.
+    CollectionNotFound,
+    NotFound,
+    AlreadyExists,
+    UniqueViolation,
+    EtagMismatch,
+    ConditionFailed,
+    Overflow,
+    Locked,
+    // Try again: nothing was changed.
+    Unavailable,
+    Overloaded,
+    // Try again with the same request id: the write may have been applied.
+    OutcomeUnknown,
+    // Call an operator.
+    Damaged,
+    NewerFormat,
+    Internal,
+}
+
+impl ErrorKind {
+    pub fn because(self, message: impl Into<String>) -> Error {
+        Error { kind: self, message: message.into(), mutation: None }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    /// Which mutation of a transaction is at fault, counting from zero.
+    pub mutation: Option<usize>,
+}
+
+impl Error {
+    pub fn invalid(message: impl Into<String>) -> Self {
+        ErrorKind::Invalid.because(message)
+    }
+
+    pub fn limit(message: impl Into<String>) -> Self {
+        ErrorKind::LimitExceeded.because(message)
+    }
+
+    /// Says where the error arose, before its cause.
+    pub fn at(self, place: impl Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    pub fn in_field(self, name: &str) -> Self {
+        self.at(format_args!("field {}", excerpt(name)))
+    }
+
+    pub fn in_mutation(self, position: usize) -> Self {
+        Self { mutation: Some(position), ..self }
+    }
+}
+
+/// Users' text as a message quotes it: escaped, and short enough for a gRPC trailer.
+pub fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 64;
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

@@ -1,0 +1,191 @@
+//! A collection's schema, as its owner declares it. The serde form is part of the stored format.
+
+use std::fmt;
+use std::str::FromStr;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, FieldType, IdStyle, Kind, Result, Value, excerpt, fold_case};
+
+/// The languages that search can stem, and `none`.
+pub const LANGUAGES: [&str; 19] = [
+    "arabic",
+    "danish",
+    "dutch",
+    "english",
+    "finnish",
+    "french",
+    "german",
+    "greek",
+    "hungarian",
+    "italian",
+    "none",
+    "norwegian",
+    "portuguese",
+    "romanian",
+    "russian",
+    "spanish",
+    "swedish",
+    "tamil",
+    "turkish",
+];
+
+/// The properties that every entity has besides its fields.
+pub(super) const BUILT_IN: [(&str, Kind); 4] =
+    [("id", Kind::String), ("partition", Kind::String), ("created", Kind::Timestamp), ("updated", Kind::Timestamp)];
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Schema {
+    pub name: String,
+    pub fields: Vec<Field>,
+    pub indexes: Vec<Index>,
+    /// Fixed at creation. A change that leaves it out keeps the collection's own.
+    pub shards: Option<u8>,
+    pub id_style: IdStyle,
+    pub ttl_millis: Option<u64>,
+    /// One of [`LANGUAGES`].
+    pub language: String,
+    /// Fixed at creation, like `shards`.
+    pub search_layout: Option<SearchLayout>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SearchLayout {
+    #[default]
+    Segments,
+    Keywords,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub field_type: FieldType,
+    pub required: bool,
+    /// As [`Value::to_json`] writes it.
+    pub default: Option<String>,
+    pub ignore_case: bool,
+    pub search: bool,
+    pub weight: u8,
+    pub html: bool,
+    pub stored: bool,
+    /// An instruction to a schema change, and so never stored.
+    #[serde(skip)]
+    pub renamed_from: Option<String>,
+}
+
+impl Field {
+    pub fn new(name: &str, field_type: impl Into<FieldType>) -> Self {
+        Self {
+            name: name.to_owned(),
+            field_type: field_type.into(),
+            required: false,
+            default: None,
+            ignore_case: false,
+            search: false,
+            weight: 1,
+            html: false,
+            stored: false,
+            renamed_from: None,
+        }
+    }
+
+    pub fn default_value(&self) -> Result<Value> {
+        self.default.as_deref().map_or(Ok(Value::Null), |json| Value::from_json(json, self.field_type))
+    }
+}
+
+/// A field and a direction, written as `placed desc`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    pub field: String,
+    pub descending: bool,
+}
+
+impl FromStr for Order {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (field, descending) = match text.split_whitespace().take(3).collect_vec()[..] {
+            [field] => (field, false),
+            [field, direction] if direction.eq_ignore_ascii_case("asc") => (field, false),
+            [field, direction] if direction.eq_ignore_ascii_case("desc") => (field, true),
+            _ => return Err(Error::invalid(format!("{} is not a field's name and then asc or desc", excerpt(text)))),
+        };
+        Ok(Self { field: field.to_owned(), descending })
+    }
+}
+
+impl fmt::Display for Order {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.field, if self.descending { " desc" } else { "" })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Index {
+    pub fields: Vec<Order>,
+    pub unique: bool,
+}
+
+impl Index {
+    pub fn name(&self) -> String {
+        self.fields.iter().join(", ")
+    }
+}
+
+/// Something to filter, order or index by: a field, or one of the built-in properties.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Property {
+    /// As declared, whatever case it was asked for in.
+    pub name: String,
+    #[serde(rename = "type")]
+    pub field_type: FieldType,
+    pub ignore_case: bool,
+}
+
+impl Schema {
+    pub fn new(name: &str, fields: Vec<Field>) -> Self {
+        Self {
+            name: name.to_owned(),
+            fields,
+            indexes: Vec::new(),
+            shards: None,
+            id_style: IdStyle::default(),
+            ttl_millis: None,
+            language: "english".to_owned(),
+            search_layout: None,
+        }
+    }
+
+    pub fn shard_count(&self) -> u8 {
+        self.shards.unwrap_or(1)
+    }
+
+    pub fn is_searched(&self) -> bool {
+        self.fields.iter().any(|field| field.search)
+    }
+
+    /// Finds a field by its name in any case.
+    pub fn field(&self, name: &str) -> Result<&Field> {
+        let in_another_case = || {
+            let folded = fold_case(name);
+            self.fields.iter().find(|field| fold_case(&field.name) == folded)
+        };
+        self.fields.iter().find(|field| field.name == name).or_else(in_another_case).ok_or_else(|| {
+            let known = self.fields.iter().take(20).map(|field| &field.name).join(", ");
+            let more = if self.fields.len() > 20 { ", …" } else { "" };
+            Error::invalid(format!("unknown field {}; {} has: {known}{more}", excerpt(name), excerpt(&self.name)))
+        })
+    }
+
+    pub fn property(&self, name: &str) -> Result<Property> {
+        if let Some((name, kind)) = BUILT_IN.into_iter().find(|(built_in, _)| built_in.eq_ignore_ascii_case(name)) {
+            return Ok(Property { name: name.to_owned(), field_type: kind.into(), ignore_case: false });
+        }
+        let field = self.field(name)?;
+        Ok(Property { name: field.name.clone(), field_type: field.field_type, ignore_case: field.ignore_case })
+    }
+}

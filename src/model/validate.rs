@@ -1,0 +1,115 @@
+//! The rules that a schema must meet.
+
+use itertools::Itertools;
+
+use super::schema::BUILT_IN;
+use super::{Error, Field, Index, Kind, LANGUAGES, Result, Schema, excerpt, fold_case};
+
+const FIELDS: usize = 200;
+const FIELD_NAME_CHARACTERS: usize = 64;
+const DEFAULT_BYTES: usize = 1_024;
+const INDEXES: usize = 20;
+const INDEX_FIELDS: usize = 8;
+const SHARDS: u8 = 64;
+const WEIGHT: u8 = 10;
+const TTL_MILLIS: u64 = 100 * 365 * 24 * 3_600 * 1_000;
+
+impl Schema {
+    /// Checks the schema and gives it one spelling, so that equal schemas compare equal.
+    pub fn validated(mut self) -> Result<Self> {
+        if self.fields.len() > FIELDS {
+            return Err(Error::limit(format!("a schema can have at most {FIELDS} fields")));
+        }
+        if !(1..=SHARDS).contains(&self.shard_count()) {
+            return Err(Error::limit(format!("shards must be from 1 to {SHARDS}")));
+        }
+        if self.ttl_millis.is_some_and(|millis| !(1..=TTL_MILLIS).contains(&millis)) {
+            return Err(Error::limit("ttl must be from a millisecond to 100 years"));
+        }
+        self.language.make_ascii_lowercase();
+        if !LANGUAGES.contains(&self.language.as_str()) {
+            let known = LANGUAGES.join(", ");
+            return Err(Error::invalid(format!("unknown language {}; use one of {known}", excerpt(&self.language))));
+        }
+        for field in &mut self.fields {
+            check_field(field).map_err(|error| error.in_field(&field.name))?;
+        }
+        if let Some(twin) = self.fields.iter().duplicates_by(|field| fold_case(&field.name)).next() {
+            return Err(Error::invalid("declared twice; names match without regard to case").in_field(&twin.name));
+        }
+        for index in std::mem::take(&mut self.indexes) {
+            let place = format!("index {}", excerpt(&index.name()));
+            let index = self.checked_index(index).map_err(|error| error.at(place))?;
+            match self.indexes.iter_mut().find(|earlier| earlier.fields == index.fields) {
+                Some(earlier) => earlier.unique |= index.unique,
+                None => self.indexes.push(index),
+            }
+            if self.indexes.len() > INDEXES {
+                return Err(Error::limit(format!("a schema can have at most {INDEXES} indexes")));
+            }
+        }
+        self.indexes.sort_by_key(Index::name);
+        Ok(self)
+    }
+
+    fn checked_index(&self, mut index: Index) -> Result<Index> {
+        if !(1..=INDEX_FIELDS).contains(&index.fields.len()) {
+            return Err(Error::limit(format!("an index takes from 1 to {INDEX_FIELDS} fields")));
+        }
+        let mut lists = 0;
+        for order in &mut index.fields {
+            let property = self.property(&order.field)?;
+            if property.field_type.kind == Kind::Json {
+                return Err(Error::invalid("json cannot be indexed").in_field(&property.name));
+            }
+            lists += usize::from(property.field_type.list);
+            order.field = property.name;
+        }
+        if lists > 1 {
+            return Err(Error::invalid("an index can hold only one list field"));
+        }
+        if !index.fields.iter().map(|order| &order.field).all_unique() {
+            return Err(Error::invalid("a field is named twice"));
+        }
+        if index.unique && self.shard_count() > 1 && !index.fields.iter().any(|order| order.field == "partition") {
+            return Err(Error::invalid(
+                "it cannot be unique across several shards, since no transaction spans them; \
+                 use one shard, or add \"partition\" to its fields to make it unique within each partition",
+            ));
+        }
+        Ok(index)
+    }
+}
+
+fn check_field(field: &mut Field) -> Result<()> {
+    let is_text = field.field_type.kind == Kind::String;
+    let is_word = field.name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let faults = [
+        (
+            !is_word || field.name.chars().next().is_none_or(char::is_numeric),
+            "a name is letters, digits and underscores, and does not start with a digit",
+        ),
+        (
+            BUILT_IN.iter().any(|(name, _)| *name == fold_case(&field.name)),
+            "every entity already has id, partition, created and updated; choose another name",
+        ),
+        (field.search && !is_text, "only strings and lists of strings can be searched"),
+        (field.ignore_case && !is_text, "only strings and lists of strings can ignore case"),
+        (!field.search && (field.html || field.weight != 1), "html and weight apply only with search"),
+    ];
+    if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
+        return Err(Error::invalid(fault));
+    }
+    if field.name.chars().count() > FIELD_NAME_CHARACTERS {
+        return Err(Error::limit(format!("a name can have at most {FIELD_NAME_CHARACTERS} characters")));
+    }
+    if !(1..=WEIGHT).contains(&field.weight) {
+        return Err(Error::limit(format!("weight must be from 1 to {WEIGHT}")));
+    }
+    let default = field.default_value().map_err(|error| error.at("default"))?;
+    field.default = (!default.is_null()).then(|| default.to_json());
+    if field.default.as_ref().is_some_and(|json| json.len() > DEFAULT_BYTES) {
+        return Err(Error::limit(format!("a default can take at most {DEFAULT_BYTES} bytes as JSON")));
+    }
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! Azure's limits, and sizes as Azure counts them.
+
+use super::{Cell, Columns, Operation};
+
+pub const PAGE_ROWS: usize = 1_000;
+pub const BATCH_OPERATIONS: usize = 100;
+/// Of HTTP body, as [`wire_size`] bounds it.
+pub const BATCH_BYTES: usize = 4 * 1024 * 1024;
+/// 1 MiB, less a margin because Azure's published formula runs low.
+pub const ROW_BYTES: usize = 1024 * 1024 - 1024;
+pub const ROW_COLUMNS: usize = 252;
+/// Azure says 64 KiB, but a value of exactly that size is reported to fail.
+pub const CELL_BYTES: usize = 64_000;
+pub const KEY_UNITS: usize = 512;
+
+/// What the columns add to a row's size by Azure's formula, where text takes two bytes a UTF-16 unit.
+pub fn columns_size(columns: &Columns) -> usize {
+    let value_size = |cell: &Cell| match cell {
+        Cell::String(text) => 4 + 2 * utf16_len(text),
+        Cell::Binary(bytes) => 4 + bytes.len(),
+        Cell::Bool(_) => 1,
+        Cell::Int32(_) => 4,
+        Cell::Int64(_) | Cell::Double(_) | Cell::DateTime(_) => 8,
+        Cell::Guid(_) => 16,
+    };
+    columns.iter().map(|(name, cell)| 8 + 2 * name.len() + value_size(cell)).sum()
+}
+
+pub fn utf16_len(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.encode_utf16().count() }
+}
+
+/// An upper bound on what the columns take as JSON, with escapes, base64 and type annotations.
+pub fn columns_wire_size(columns: &Columns) -> usize {
+    let value_size = |cell: &Cell| match cell {
+        Cell::String(text) => text.bytes().map(escaped_size).sum(),
+        Cell::Binary(bytes) => bytes.len().div_ceil(3) * 4,
+        _ => 40,
+    };
+    columns.iter().map(|(name, cell)| 2 * name.len() + 40 + value_size(cell)).sum()
+}
+
+fn escaped_size(byte: u8) -> usize {
+    match byte {
+        0..0x20 => 6,
+        b'"' | b'\\' => 2,
+        // The first byte of U+2028 and U+2029, which are sent as six-byte escapes.
+        0xE2 => 4,
+        _ => 1,
+    }
+}
+
+/// An upper bound on what one operation adds to a batch's HTTP body.
+pub fn wire_size(operation: &Operation) -> usize {
+    const HEADERS: usize = 1_024;
+    // The key stands in the body, and percent-encoded in the URL.
+    HEADERS + 4 * operation.key().len() + operation.row().map_or(0, |row| columns_wire_size(&row.columns))
+}

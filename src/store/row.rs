@@ -1,0 +1,77 @@
+//! Rows as the Table service sees them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use uuid::Uuid;
+
+/// One property value, in the Table service's own types.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cell {
+    String(String),
+    Bool(bool),
+    Int32(i32),
+    Int64(i64),
+    /// NaN and the infinities survive a round trip; the sign of zero does not.
+    Double(f64),
+    /// From the year 1601 to 9999, in steps of 100 ns.
+    DateTime(DateTime<Utc>),
+    Guid(Uuid),
+    Binary(Bytes),
+}
+
+/// A row's own properties: never `PartitionKey`, `RowKey` or `Timestamp`.
+pub type Columns = BTreeMap<String, Cell>;
+
+/// A row to write. The batch names its partition.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Row {
+    pub key: String,
+    /// Shared, because an entity's index rows are copies of one another.
+    pub columns: Arc<Columns>,
+}
+
+impl Row {
+    pub fn new(key: impl Into<String>, columns: impl Into<Arc<Columns>>) -> Self {
+        Self { key: key.into(), columns: columns.into() }
+    }
+}
+
+/// The store's token for one state of a row or blob. It changes on every write and never returns.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ETag(pub String);
+
+/// A row that was read.
+#[derive(Debug, Clone, PartialEq)]
+pub struct StoredRow {
+    pub partition: String,
+    pub key: String,
+    pub etag: ETag,
+    pub columns: Columns,
+}
+
+impl StoredRow {
+    pub fn text(&self, column: &str) -> Option<&str> {
+        match self.columns.get(column)? {
+            Cell::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn integer(&self, column: &str) -> Option<i64> {
+        match self.columns.get(column)? {
+            Cell::Int32(number) => Some(i64::from(*number)),
+            Cell::Int64(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    pub fn time(&self, column: &str) -> Option<DateTime<Utc>> {
+        match self.columns.get(column)? {
+            Cell::DateTime(time) => Some(*time),
+            _ => None,
+        }
+    }
+}
