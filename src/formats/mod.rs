@@ -1,1 +1,5 @@
-//! Files that people bring: schema TOML, CSV, JSON Lines.
+//! Files that people bring and take away: schemas in TOML, and entities in CSV and JSON.
+
+mod printed;
+
+pub use printed::Printed;

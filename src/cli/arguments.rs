@@ -1,0 +1,45 @@
+//! Reads the kinds of argument that several commands take.
+
+use anyhow::{Result, bail};
+
+use crate::model::{Value, excerpt, fold_case};
+use crate::proto;
+
+/// A clap value parser for `NAME=VALUE`.
+pub fn assignment(text: &str) -> Result<(String, String)> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
+        _ => bail!("write it as NAME=VALUE"),
+    }
+}
+
+/// Values go as text, which the server reads as the type of the field that they meet.
+pub fn text_values(assignments: &[(String, String)]) -> Result<proto::Values> {
+    let mut values = proto::Values::new();
+    for (name, value) in assignments {
+        let name = name.trim_start_matches('@');
+        if values.keys().any(|known| fold_case(known) == fold_case(name)) {
+            bail!("{} is given twice", excerpt(name));
+        }
+        values.insert(name.to_owned(), Value::from(value.as_str()).into());
+    }
+    Ok(values)
+}
+
+/// The values of a filter's `@name` parameters.
+#[derive(clap::Args)]
+pub struct Parameters {
+    /// The value of @NAME in the filter, taken as it stands, without quotes
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
+    parameters: Vec<(String, String)>,
+}
+
+impl Parameters {
+    pub fn filter(&self, text: Option<&str>) -> Result<Option<proto::Filter>> {
+        if text.is_none() && !self.parameters.is_empty() {
+            bail!("--param gives a value to a filter, and there is no filter");
+        }
+        let parameters = text_values(&self.parameters)?;
+        Ok(text.map(|text| proto::Filter { text: text.to_owned(), parameters, json: None }))
+    }
+}

@@ -1,0 +1,17 @@
+//! `tabledex session`.
+
+use anyhow::{Result, bail};
+
+use super::Connection;
+
+#[derive(clap::Args)]
+pub struct Args {
+    // Last, since its help heading carries on to whatever follows it.
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let _client = args.connection.client()?;
+    bail!("session is not built yet")
+}

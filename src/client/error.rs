@@ -1,0 +1,103 @@
+//! Why a call failed.
+
+use std::iter::successors;
+use std::time::Duration;
+
+use tonic::{Code, Status};
+use tonic_types::StatusExt;
+
+use crate::model::{self, ErrorKind};
+use crate::proto::{ErrorReason, Failure};
+
+/// What every call of the client returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failed call. Match on [`reason`](Self::reason) to decide what to do.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Error {
+    /// The server's reason. A call that was cut off has `OutcomeUnknown`, and one that reached no
+    /// server has `Unavailable`.
+    pub reason: ErrorReason,
+    /// Names the place and the cause.
+    pub message: String,
+    /// Which step of a transaction is at fault, counting from zero.
+    pub mutation: Option<usize>,
+    /// How long an overloaded server asks its callers to wait.
+    pub retry_after: Option<Duration>,
+}
+
+impl Error {
+    /// An error of the caller's own, such as a hook's refusal to save.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorReason::InvalidArgument, message)
+    }
+
+    pub(crate) fn new(reason: ErrorReason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), mutation: None, retry_after: None }
+    }
+
+    /// The etag was stale: someone else has changed or deleted what was read.
+    pub fn is_conflict(&self) -> bool {
+        self.reason == ErrorReason::EtagMismatch
+    }
+
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self.reason, ErrorReason::Unavailable | ErrorReason::Overloaded | ErrorReason::OutcomeUnknown)
+    }
+}
+
+/// The innermost cause, since transports wrap it in layers that say only "transport error".
+pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        let source = std::error::Error::source(&status);
+        if let Some(own) = source.and_then(|source| source.downcast_ref::<Self>()) {
+            return own.clone();
+        }
+        let info = status.get_details_error_info();
+        let stated =
+            info.as_ref().and_then(|info| ErrorReason::from_str_name(&format!("ERROR_REASON_{}", info.reason)));
+        let reason = stated.unwrap_or(match status.code() {
+            _ if source.is_some() => ErrorReason::OutcomeUnknown,
+            Code::Unavailable | Code::Unknown | Code::DeadlineExceeded | Code::Cancelled => ErrorReason::OutcomeUnknown,
+            Code::InvalidArgument => ErrorReason::InvalidArgument,
+            Code::OutOfRange => ErrorReason::LimitExceeded,
+            Code::ResourceExhausted => ErrorReason::Overloaded,
+            Code::Unauthenticated => ErrorReason::Unauthenticated,
+            Code::PermissionDenied => ErrorReason::PermissionDenied,
+            Code::Unimplemented => ErrorReason::NotSupported,
+            _ => ErrorReason::Unspecified,
+        });
+        let message = match source {
+            Some(source) => format!("the call was cut off: {}", root_cause(source)),
+            None if status.message().is_empty() => status.code().description().to_owned(),
+            None => status.message().to_owned(),
+        };
+        Self {
+            reason,
+            message,
+            mutation: info.and_then(|info| info.metadata.get("mutation")?.parse().ok()),
+            retry_after: status.get_details_retry_info().and_then(|info| info.retry_delay),
+        }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.reason(), failure.message)
+    }
+}
+
+impl From<model::Error> for Error {
+    fn from(error: model::Error) -> Self {
+        match error.kind {
+            ErrorKind::LimitExceeded => Self::new(ErrorReason::LimitExceeded, error.message),
+            _ => Self::invalid(error.message),
+        }
+    }
+}

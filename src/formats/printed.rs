@@ -1,0 +1,42 @@
+//! An entity as one line of JSON.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use crate::model::{Entity, Value};
+
+/// Displays as `{"id":…,"etag":…,"fields":{…}}`, which an import reads back.
+pub struct Printed {
+    pub entity: Entity,
+    pub score: Option<f64>,
+    /// Adds `created` and `updated`.
+    pub with_times: bool,
+}
+
+impl Printed {
+    /// What the entity has besides its fields.
+    pub fn properties(&self) -> Vec<(&'static str, Value)> {
+        let Entity { key, version, times, .. } = &self.entity;
+        let text = |text: &str| (!text.is_empty()).then(|| text.into());
+        let all = [
+            ("id", text(&key.id)),
+            ("partition", text(&key.partition)),
+            ("etag", text(&version.0)),
+            ("score", self.score.map(Value::Double)),
+            ("created", self.with_times.then_some(Value::Timestamp(times.created))),
+            ("updated", self.with_times.then_some(Value::Timestamp(times.updated))),
+            ("expires", times.expires.map(Value::Timestamp)),
+        ];
+        all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}
+
+impl fmt::Display for Printed {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let member = |name: &str, value: &Value| format!("{}:{}", Value::from(name).to_json(), value.to_json());
+        let properties = self.properties().iter().map(|(name, value)| member(name, value) + ",").join("");
+        let fields = self.entity.fields.iter().map(|(name, value)| member(name, value)).join(",");
+        write!(formatter, r#"{{{properties}"fields":{{{fields}}}}}"#)
+    }
+}
