@@ -56,3 +56,10 @@ impl From<StoreError> for Error {
         kind.because(error.to_string())
     }
 }
+
+/// For a request with one operation.
+impl From<Conflict> for StoreError {
+    fn from(conflict: Conflict) -> Self {
+        Self::Conflict { operation: 0, conflict }
+    }
+}

@@ -12,6 +12,12 @@ pub const ROW_COLUMNS: usize = 252;
 /// Azure says 64 KiB, but a value of exactly that size is reported to fail.
 pub const CELL_BYTES: usize = 64_000;
 pub const KEY_UNITS: usize = 512;
+pub const BLOB_NAME_UNITS: usize = 1_024;
+pub const BLOB_NAME_SEGMENTS: usize = 254;
+/// Blobs travel in blocks of this size.
+pub const BLOCK_BYTES: usize = 4 * 1024 * 1024;
+/// Azure joins at most 50,000 blocks.
+pub const BLOB_BYTES: u64 = 50_000 * BLOCK_BYTES as u64;
 
 /// What the columns add to a row's size by Azure's formula, where text takes two bytes a UTF-16 unit.
 pub fn columns_size(columns: &Columns) -> usize {
@@ -52,7 +58,12 @@ fn escaped_size(byte: u8) -> usize {
 
 /// An upper bound on what one operation adds to a batch's HTTP body.
 pub fn wire_size(operation: &Operation) -> usize {
+    key_wire_size(operation.key()) + operation.row().map_or(0, |row| columns_wire_size(&row.columns))
+}
+
+/// What an operation adds besides its columns.
+pub fn key_wire_size(key: &str) -> usize {
     const HEADERS: usize = 1_024;
     // The key stands in the body, and percent-encoded in the URL.
-    HEADERS + 4 * operation.key().len() + operation.row().map_or(0, |row| columns_wire_size(&row.columns))
+    HEADERS + 4 * key.len()
 }

@@ -1,15 +1,27 @@
 //! Narrow table and blob interfaces, their two back ends, and the wrappers that apply to both.
 
+mod backend;
+mod backoff;
 pub mod blob;
 mod call;
+mod embedded;
 mod error;
 pub mod limits;
+#[cfg(test)]
+pub mod memory;
 mod reader;
 mod row;
 mod table;
+mod wrappers;
 
+pub use backend::Backend;
+pub use backoff::Backoff;
+pub use blob::BlobStore;
 pub use call::{Call, Cost};
 pub use error::{Conflict, StoreError, StoreResult};
+#[cfg(test)]
+pub use memory::MemoryStore;
 pub use reader::RowReader;
 pub use row::{Cell, Columns, ETag, Row, StoredRow};
 pub use table::{Batch, Continuation, IfMatch, KeyRange, Operation, Page, Scan, TableName, TableStore};
+pub use wrappers::{Observation, Observer, check_blob_name, check_content_type};

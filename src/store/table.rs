@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{ETag, Row, StoreResult, StoredRow};
+use super::{Conflict, ETag, Row, StoreResult, StoredRow};
 
 /// A physical table name. Azure compares these without case.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ pub struct Continuation {
     pub row: Option<String>,
 }
 
-/// A read of rows in key order.
+/// A read of rows in key order. The back ends agree on that order for ASCII keys.
 #[derive(Debug, Clone)]
 pub struct Scan {
     pub table: TableName,
@@ -110,6 +110,14 @@ impl Scan {
 
     pub fn select(self, columns: &'static [&'static str]) -> Self {
         Self { select: Some(columns), ..self }
+    }
+
+    /// The least partition and key that the page can hold, in a store whose continuations are plain keys.
+    pub(super) fn first_key(&self) -> (&str, &str) {
+        match &self.continuation {
+            Some(next) => (&next.partition, next.row.as_deref().unwrap_or_default().max(&self.range.start)),
+            None => (self.partition.as_deref().unwrap_or_default(), &self.range.start),
+        }
     }
 }
 
@@ -150,6 +158,20 @@ impl Operation {
         match self {
             Self::Insert(row) | Self::Upsert(row) | Self::Replace(row, _) | Self::Merge(row, _) => Some(row),
             Self::Delete(..) => None,
+        }
+    }
+
+    /// Why the operation cannot apply to a row with this ETag, or with `None` to no row.
+    pub fn conflict(&self, current: Option<&ETag>) -> Option<Conflict> {
+        let condition = match self {
+            Self::Insert(_) => return current.map(|_| Conflict::Exists),
+            Self::Upsert(_) => return None,
+            Self::Replace(_, condition) | Self::Merge(_, condition) | Self::Delete(_, condition) => condition,
+        };
+        match (condition, current) {
+            (_, None) => Some(Conflict::Missing),
+            (IfMatch::ETag(wanted), Some(current)) if wanted != current => Some(Conflict::Changed),
+            _ => None,
         }
     }
 }

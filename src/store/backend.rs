@@ -1,0 +1,55 @@
+//! A table store and a blob store that belong together.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::blob::BlobStore;
+use super::embedded::EmbeddedStore;
+use super::wrappers::{Bounded, Metered, Retrying, Strict, Wrapped, Wrapper};
+use super::{Observer, TableStore};
+use crate::model::{Random, Result};
+
+const TABLE_REQUESTS_IN_FLIGHT: usize = 256;
+/// Counted apart, so that slow transfers cannot hold up entities.
+const BLOB_REQUESTS_IN_FLIGHT: usize = 32;
+
+#[derive(Clone)]
+pub struct Backend {
+    pub tables: Arc<dyn TableStore>,
+    pub blobs: Arc<dyn BlobStore>,
+    /// Whether no other replica can be using the same data.
+    pub exclusive: bool,
+}
+
+impl Backend {
+    /// Creates the folder if need be, and holds it until the last clone is dropped.
+    pub fn embedded(folder: &Path) -> Result<Self> {
+        let store = Arc::new(EmbeddedStore::open(folder)?);
+        Ok(Self { tables: store.clone(), blobs: store, exclusive: true })
+    }
+
+    #[cfg(test)]
+    pub fn over(tables: Arc<dyn TableStore>) -> Self {
+        Self { tables, blobs: Arc::new(super::memory::MemoryBlobs::default()), exclusive: false }
+    }
+
+    /// Adds Azure's limits, retry, a bound on requests in flight, and metering of each attempt.
+    pub fn wrapped(self, random: Arc<Random>, observer: Option<Arc<dyn Observer>>) -> Self {
+        Self {
+            tables: wrap(self.tables, TABLE_REQUESTS_IN_FLIGHT, Arc::clone(&random), observer.clone()),
+            blobs: wrap(self.blobs, BLOB_REQUESTS_IN_FLIGHT, random, observer),
+            ..self
+        }
+    }
+}
+
+type Stack<S> = Wrapped<Strict, Wrapped<Retrying, Wrapped<Bounded, Wrapped<Metered, S>>>>;
+
+fn wrap<S: ?Sized>(
+    store: Arc<S>,
+    in_flight: usize,
+    random: Arc<Random>,
+    observer: Option<Arc<dyn Observer>>,
+) -> Arc<Stack<S>> {
+    Strict.around(Retrying(random).around(Bounded::to(in_flight).around(Metered(observer).around(store))))
+}

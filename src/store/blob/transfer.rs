@@ -1,0 +1,126 @@
+//! Blobs of any size as streams, with a few blocks in memory at a time.
+
+use std::ops::Range;
+use std::pin::pin;
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+use futures::{Stream, StreamExt, future, stream};
+
+use super::{BlobInfo, BlobPath, BlobStore, Content, Upload};
+use crate::model::{Error, ErrorKind, Random, Result, excerpt};
+use crate::store::limits::{BLOB_BYTES, BLOCK_BYTES};
+use crate::store::{Backoff, Call, Conflict, ETag, StoreError, StoreResult};
+
+/// Reads a range of the blob as it is under `etag`, and conflicts rather than mix two versions.
+pub fn download(
+    store: &Arc<dyn BlobStore>,
+    path: &BlobPath,
+    etag: &ETag,
+    range: Range<u64>,
+) -> impl Stream<Item = StoreResult<Bytes>> + Send + use<> {
+    const READ_AHEAD: usize = 2;
+    let source = Arc::new((Arc::clone(store), path.clone(), etag.clone()));
+    let end = range.end;
+    let read = move |start: u64| {
+        let source = Arc::clone(&source);
+        async move {
+            let (store, path, etag) = &*source;
+            store.read(path, etag, start..end.min(start + BLOCK_BYTES as u64)).await
+        }
+    };
+    stream::iter(range.step_by(BLOCK_BYTES)).map(read).buffered(READ_AHEAD)
+}
+
+/// Writes the blob once `content` has ended. An error from it, or dropping this future before
+/// then, leaves the old blob as it was.
+pub async fn upload(
+    store: &dyn BlobStore,
+    random: &Random,
+    upload: &Upload,
+    content: impl Stream<Item = Result<Bytes>>,
+) -> Result<BlobInfo> {
+    let mut blocks = pin!(blocks(content).fuse());
+    let mut block = blocks.next().await.transpose()?.unwrap_or_default();
+    if block.len() < BLOCK_BYTES {
+        return put(store, random, upload, &Content::Whole(block)).await;
+    }
+    let _staged = Staged { store, upload };
+    let mut size = 0;
+    loop {
+        let number = size / BLOCK_BYTES as u64;
+        size += block.len() as u64;
+        if size > BLOB_BYTES {
+            return Err(Error::limit(format!("the blob is over {BLOB_BYTES} bytes")));
+        }
+        let (staged, next) = future::join(store.stage(upload, number, block), blocks.next()).await;
+        staged?;
+        match next {
+            Some(next) => block = next?,
+            None => return put(store, random, upload, &Content::Staged { size }).await,
+        }
+    }
+}
+
+/// Cuts chunks of any size into full blocks and one last, short one.
+fn blocks(content: impl Stream<Item = Result<Bytes>>) -> impl Stream<Item = Result<Bytes>> {
+    async_stream::try_stream! {
+        let mut block = BytesMut::new();
+        for await chunk in content {
+            let mut chunk = chunk?;
+            while !chunk.is_empty() {
+                block.extend_from_slice(&chunk.split_to(chunk.len().min(BLOCK_BYTES - block.len())));
+                if block.len() == BLOCK_BYTES {
+                    yield std::mem::replace(&mut block, BytesMut::with_capacity(BLOCK_BYTES)).freeze();
+                }
+            }
+        }
+        if !block.is_empty() {
+            yield block.freeze();
+        }
+    }
+}
+
+/// Resends after an unclear answer. The blob carries the upload's id, which tells a conflict with
+/// another writer from one with an earlier copy of this request.
+async fn put(store: &dyn BlobStore, random: &Random, upload: &Upload, content: &Content) -> Result<BlobInfo> {
+    let mut backoff = Backoff::new(Call::current().give_up_at());
+    let mut in_doubt = false;
+    loop {
+        let error = match store.put(upload, content).await {
+            Ok(blob) => return Ok(blob),
+            Err(error) => error,
+        };
+        in_doubt |= error.is_transient();
+        if !in_doubt {
+            return Err(explain(error, &upload.path));
+        }
+        let again = error.is_transient() && backoff.wait(random).await;
+        match store.stat(&upload.path).await {
+            Ok(Some(blob)) if blob.upload.as_ref() == Some(&upload.id) => return Ok(blob),
+            _ if again => {}
+            _ => return Err(ErrorKind::OutcomeUnknown.because(format!("the blob may have been written: {error}"))),
+        }
+    }
+}
+
+fn explain(error: StoreError, path: &BlobPath) -> Error {
+    let StoreError::Conflict { conflict, .. } = error else { return error.into() };
+    let (kind, cause) = match conflict {
+        Conflict::Exists => (ErrorKind::AlreadyExists, "already exists"),
+        Conflict::Missing => (ErrorKind::NotFound, "does not exist"),
+        Conflict::Changed => (ErrorKind::EtagMismatch, "was changed by another writer"),
+    };
+    kind.because(format!("blob {} {cause}", excerpt(&path.name)))
+}
+
+struct Staged<'a> {
+    store: &'a dyn BlobStore,
+    upload: &'a Upload,
+}
+
+impl Drop for Staged<'_> {
+    fn drop(&mut self) {
+        self.store.abandon(self.upload);
+    }
+}

@@ -1,0 +1,1 @@
+//! The wrappers, over a store that fails on cue.
