@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::blob::BlobStore;
 use super::embedded::EmbeddedStore;
 use super::wrappers::{Bounded, Metered, Retrying, Strict, Wrapped, Wrapper};
-use super::{Observer, TableStore};
+use super::{AzureSettings, Observer, TableStore, azure};
 use crate::model::{Random, Result};
 
 const TABLE_REQUESTS_IN_FLIGHT: usize = 256;
@@ -26,6 +26,12 @@ impl Backend {
     pub fn embedded(folder: &Path) -> Result<Self> {
         let store = Arc::new(EmbeddedStore::open(folder)?);
         Ok(Self { tables: store.clone(), blobs: store, exclusive: true })
+    }
+
+    /// Checks the settings, and sends nothing.
+    pub fn azure(settings: &AzureSettings) -> Result<Self> {
+        let (tables, blobs) = azure::connect(settings)?;
+        Ok(Self { tables: Arc::new(tables), blobs: Arc::new(blobs), exclusive: false })
     }
 
     #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Narrow table and blob interfaces, their two back ends, and the wrappers that apply to both.
 
+mod azure;
 mod backend;
 mod backoff;
 pub mod blob;
@@ -14,6 +15,7 @@ mod row;
 mod table;
 mod wrappers;
 
+pub use azure::{AzureSettings, Identity, Secret};
 pub use backend::Backend;
 pub use backoff::Backoff;
 pub use blob::BlobStore;

@@ -1,0 +1,41 @@
+//! Azure Table Storage and Blob Storage. No type of the `azure_*` crates, and no secret, leaves
+//! this folder.
+//!
+//! The crates sign every request, and make those for tables, containers and listings. Requests for
+//! rows and blobs are made here, because the crates' own mangle keys and hide failed batches.
+
+mod batch;
+mod blobs;
+mod codec;
+mod entra;
+mod links;
+mod service;
+mod settings;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+use std::time::Duration;
+
+use azure_storage::clients::ServiceType;
+
+pub use entra::Identity;
+pub use settings::{AzureSettings, Secret};
+
+use self::{blobs::AzureBlobs, service::Service, tables::AzureTables};
+use crate::model::Result;
+
+/// Half of a call's patience, which leaves time to send a lost request again.
+const TABLE_TIMEOUT: Duration = Duration::from_secs(15);
+/// Enough for a block on a slow line.
+const BLOB_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Checks the settings, and sends nothing.
+pub fn connect(settings: &AzureSettings) -> Result<(AzureTables, AzureBlobs)> {
+    let account = settings.account().map_err(|error| error.at("Azure settings"))?;
+    let client = transport::client(account.table_endpoint.as_ref().is_some_and(transport::is_loopback))?;
+    let tables = Service::new(&account, ServiceType::Table, client.clone(), TABLE_TIMEOUT);
+    let blobs = Service::new(&account, ServiceType::Blob, client, BLOB_TIMEOUT);
+    Ok((AzureTables(tables), AzureBlobs::new(blobs, account.signer)))
+}

@@ -1,0 +1,130 @@
+//! The table interface as requests to the Table service.
+
+use async_trait::async_trait;
+use azure_core::Method;
+use azure_data_tables::clients::{TableClient, TableServiceClientBuilder};
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::service::{Reply, Request, Service, created, deleted, escape};
+use super::transport::unreadable;
+use super::{batch, codec};
+use crate::store::{
+    Batch, Conflict, Continuation, ETag, IfMatch, Operation, Page, Scan, StoreError, StoreResult, StoredRow, TableName,
+    TableStore,
+};
+
+pub struct AzureTables(pub(super) Service);
+
+impl AzureTables {
+    fn client(&self, table: &TableName) -> StoreResult<TableClient> {
+        let builder = TableServiceClientBuilder::with_location(self.0.location()?, self.0.credentials.clone());
+        Ok(builder.client_options(self.0.options.clone()).build().table_client(table.as_str()))
+    }
+
+    async fn send(&self, request: Request) -> StoreResult<Reply> {
+        self.0.send(odata(request)).await
+    }
+}
+
+#[derive(Deserialize)]
+struct Rows {
+    value: Vec<Map<String, Value>>,
+}
+
+#[async_trait]
+impl TableStore for AzureTables {
+    async fn create_table(&self, table: &TableName) -> StoreResult<()> {
+        created(self.client(table)?.create().await)
+    }
+
+    async fn delete_table(&self, table: &TableName) -> StoreResult<()> {
+        deleted(self.client(table)?.delete().await)
+    }
+
+    async fn get(&self, table: &TableName, partition: &str, key: &str) -> StoreResult<Option<StoredRow>> {
+        let reply = match self.send(Request::new(Method::Get, row_target(table, partition, key))).await {
+            Err(StoreError::Conflict { conflict: Conflict::Missing, .. }) => return Ok(None),
+            reply => reply?,
+        };
+        codec::decode(&serde_json::from_slice(&reply.body).map_err(|_| unreadable("the row"))?).map(Some)
+    }
+
+    async fn scan(&self, scan: &Scan) -> StoreResult<Page> {
+        let reply = self.send(Request::new(Method::Get, scan_target(scan))).await?;
+        let rows: Rows = serde_json::from_slice(&reply.body).map_err(|_| unreadable("the rows"))?;
+        let continuation = reply.header("x-ms-continuation-nextpartitionkey").map(|partition| Continuation {
+            partition: partition.to_owned(),
+            row: reply.header("x-ms-continuation-nextrowkey").map(str::to_owned),
+        });
+        Ok(Page { rows: rows.value.iter().map(codec::decode).try_collect()?, continuation })
+    }
+
+    async fn commit(&self, batch: &Batch) -> StoreResult<Vec<Option<ETag>>> {
+        if let [operation] = batch.operations.as_slice() {
+            let reply = self.send(write_request(batch, operation)).await?;
+            return Ok(vec![operation.row().map(|_| reply.etag()).transpose()?]);
+        }
+        let parts = batch.operations.iter().map(|operation| odata(write_request(batch, operation)));
+        let reply = self.send(batch::request(self.0.endpoint()?, parts)).await?;
+        batch::outcome(&reply.body, &batch.operations)
+    }
+}
+
+/// Minimal metadata is the least that still gives ETags and types.
+fn odata(request: Request) -> Request {
+    request.header("Accept", "application/json;odata=minimalmetadata").header("DataServiceVersion", "3.0")
+}
+
+fn doubled_quotes(text: &str) -> String {
+    text.replace('\'', "''")
+}
+
+fn row_target(table: &TableName, partition: &str, key: &str) -> String {
+    let (partition, key) = (escape(&doubled_quotes(partition)), escape(&doubled_quotes(key)));
+    format!("{table}(PartitionKey='{partition}',RowKey='{key}')")
+}
+
+fn scan_target(scan: &Scan) -> String {
+    let bounds = [
+        ("PartitionKey eq", scan.partition.as_ref()),
+        ("RowKey ge", Some(&scan.range.start).filter(|start| !start.is_empty())),
+        ("RowKey lt", scan.range.end.as_ref()),
+    ];
+    let mut filter = bounds.iter().filter_map(|(test, key)| Some(format!("{test} '{}'", doubled_quotes((*key)?))));
+    // The ETag is made from the Timestamp.
+    let select = |columns: &[&str]| ["PartitionKey", "RowKey", "Timestamp"].iter().chain(columns).join(",");
+    let next = scan.continuation.as_ref();
+    let parameters = [
+        ("$top", Some(scan.limit.to_string())),
+        ("$filter", Some(filter.join(" and ")).filter(|filter| !filter.is_empty())),
+        ("$select", scan.select.map(select)),
+        ("NextPartitionKey", next.map(|next| next.partition.clone())),
+        ("NextRowKey", next.and_then(|next| next.row.clone())),
+    ];
+    let mut query = parameters.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", escape(&value?))));
+    format!("{}()?{}", scan.table, query.join("&"))
+}
+
+fn write_request(batch: &Batch, operation: &Operation) -> Request {
+    let to_row = |method| Request::new(method, row_target(&batch.table, &batch.partition, operation.key()));
+    // Without this header, a PUT or a MERGE is an upsert.
+    let conditional = |method, condition: &IfMatch| match condition {
+        IfMatch::Any => to_row(method).header("If-Match", "*"),
+        IfMatch::ETag(etag) => to_row(method).header("If-Match", &etag.0),
+    };
+    let request = match operation {
+        Operation::Insert(_) => {
+            Request::new(Method::Post, batch.table.to_string()).header("Prefer", "return-no-content")
+        }
+        Operation::Upsert(_) => to_row(Method::Put),
+        Operation::Replace(_, condition) => conditional(Method::Put, condition),
+        Operation::Merge(_, condition) => conditional(Method::Merge, condition),
+        Operation::Delete(_, condition) => conditional(Method::Delete, condition),
+    };
+    match operation.row() {
+        Some(row) => request.header("Content-Type", "application/json").body(codec::encode(&batch.partition, row)),
+        None => request,
+    }
+}

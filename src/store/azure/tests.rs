@@ -1,0 +1,1 @@
+//! The Azure back end against mocks on loopback.
