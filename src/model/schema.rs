@@ -146,6 +146,12 @@ pub struct Property {
     pub ignore_case: bool,
 }
 
+impl Property {
+    pub fn is_built_in(&self) -> bool {
+        BUILT_IN.iter().any(|(name, _)| *name == self.name)
+    }
+}
+
 impl Schema {
     pub fn new(name: &str, fields: Vec<Field>) -> Self {
         Self {

@@ -1,0 +1,111 @@
+//! Model to rows and back: the stored format, with no I/O. `docs/storage.md` describes it for readers.
+
+pub mod cells;
+pub mod control;
+mod entity;
+mod entries;
+pub mod keys;
+pub mod pending;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use entity::{EncodedEntity, Header};
+pub use entries::{Entry, EntryKind, owned_rows};
+
+use crate::model::{Key, Order, Property, Schema};
+
+/// The version of everything that this module and the catalog store.
+pub const FORMAT: i64 = 1;
+
+/// A schema, with all else that decides which rows an entity has.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub schema: Schema,
+    /// Rises whenever writers must change what they write. Every row carries it, and the fence enforces it.
+    pub version: u32,
+    /// Each field's column, by the field's name.
+    pub columns: BTreeMap<String, String>,
+    pub indexes: Vec<IndexLayout>,
+    /// The version since which search has indexed what it does now, or `None` where writers leave no pending rows.
+    pub search_since: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct IndexLayout {
+    /// Starts its row keys, before an `@`.
+    pub prefix: String,
+    pub parts: Vec<Part>,
+    pub unique: bool,
+    pub state: IndexState,
+}
+
+/// One field of an index or of an order.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    pub property: Property,
+    pub descending: bool,
+}
+
+/// Writers maintain an index in every state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IndexState {
+    Building,
+    Ready,
+    Failed(Vec<Problem>),
+    /// Ready, but only until the index that replaces it is.
+    Retiring,
+    /// Dropped, though a replica with a cached schema may still be reading it.
+    Hidden,
+}
+
+/// Something wrong with one entity's rows.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub key: Key,
+    pub description: String,
+}
+
+impl Layout {
+    /// The PartitionKey of the shard that holds the entity.
+    pub fn shard_of(&self, key: &Key) -> String {
+        self.shard_by(if key.partition.is_empty() { &key.id } else { &key.partition })
+    }
+
+    /// The PartitionKey that a partition, an id or a request id hashes to.
+    pub fn shard_by(&self, text: &str) -> String {
+        keys::shard_name(keys::shard_number(text, self.schema.shard_count()))
+    }
+
+    /// Every shard's PartitionKey.
+    pub fn shards(&self) -> Vec<String> {
+        (0..self.schema.shard_count()).map(keys::shard_name).collect()
+    }
+}
+
+impl IndexLayout {
+    pub fn name(&self) -> String {
+        self.parts.iter().map(|part| part.order().to_string()).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn is_queryable(&self) -> bool {
+        matches!(self.state, IndexState::Ready | IndexState::Retiring)
+    }
+
+    /// Whether the schema still asks for it.
+    pub fn is_declared(&self) -> bool {
+        !matches!(self.state, IndexState::Retiring | IndexState::Hidden)
+    }
+}
+
+impl Part {
+    pub fn new(schema: &Schema, order: &Order) -> crate::model::Result<Self> {
+        Ok(Self { property: schema.property(&order.field)?, descending: order.descending })
+    }
+
+    pub fn order(&self) -> Order {
+        Order { field: self.property.name.clone(), descending: self.descending }
+    }
+}
