@@ -1,0 +1,145 @@
+//! Cached schemas. Writes trust one of any age, because the fence checks it. Reads trust one briefly.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Catalog, Collection};
+use crate::model::{CollectionId, Error, ErrorKind, Result};
+
+const TRUSTED_FOR: Duration = Duration::from_secs(5);
+/// Allows for clocks that run at different rates.
+const MARGIN: Duration = Duration::from_millis(250);
+const CAPACITY: NonZeroUsize = NonZeroUsize::new(10_000).expect("not zero");
+const ATTEMPTS: usize = 10;
+
+pub(super) struct Cache {
+    slots: Mutex<LruCache<CollectionId, Arc<Slot>>>,
+    /// Orders loads against the events that they must come after.
+    tickets: AtomicU64,
+}
+
+#[derive(Default)]
+struct Slot {
+    loaded: Mutex<Option<Loaded>>,
+    /// Loads with an earlier ticket may have missed a change made on this replica.
+    valid_from: AtomicU64,
+    /// Callers that need a load at the same time share one.
+    loading: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone)]
+struct Loaded {
+    collection: Arc<Collection>,
+    ticket: u64,
+    began: Instant,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { slots: Mutex::new(LruCache::new(CAPACITY)), tickets: AtomicU64::new(1) }
+    }
+}
+
+impl Cache {
+    pub(super) fn expire(&self, id: &CollectionId) {
+        self.slot(id).valid_from.store(self.ticket(), Ordering::SeqCst);
+    }
+
+    fn slot(&self, id: &CollectionId) -> Arc<Slot> {
+        Arc::clone(self.slots.lock().get_or_insert_ref(id, Arc::default))
+    }
+
+    fn ticket(&self) -> u64 {
+        self.tickets.fetch_add(1, Ordering::SeqCst)
+    }
+}
+
+impl Slot {
+    fn if_valid(&self, wanted: impl Fn(&Loaded) -> bool) -> Option<Arc<Collection>> {
+        let valid_from = self.valid_from.load(Ordering::SeqCst);
+        let loaded = self.loaded.lock();
+        loaded
+            .as_ref()
+            .filter(|loaded| loaded.ticket > valid_from && wanted(loaded))
+            .map(|loaded| Arc::clone(&loaded.collection))
+    }
+}
+
+impl Catalog {
+    /// The collection as last seen, however long ago.
+    pub async fn cached(&self, id: &CollectionId) -> Result<Arc<Collection>> {
+        self.load_unless(id, |_| true).await
+    }
+
+    /// The collection as it was at most a few seconds ago.
+    pub async fn fresh(&self, id: &CollectionId) -> Result<Arc<Collection>> {
+        let now = Instant::now();
+        self.load_unless(id, |loaded| loaded.began + TRUSTED_FOR > now).await
+    }
+
+    /// The collection as it is now.
+    pub async fn reload(&self, id: &CollectionId) -> Result<Arc<Collection>> {
+        let asked = self.cache.ticket();
+        self.load_unless(id, |loaded| loaded.ticket > asked).await
+    }
+
+    /// Runs a read, and runs it again if the schema that it used turns out to be out of date.
+    pub async fn read<T, F>(&self, id: &CollectionId, mut work: impl FnMut(Arc<Collection>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut collection = self.cached(id).await?;
+        for _ in 0..ATTEMPTS {
+            let result = work(Arc::clone(&collection)).await;
+            match self.newer_than(&collection, result.as_ref().err()).await? {
+                Some(newer) => collection = newer,
+                None => return result,
+            }
+        }
+        Err(ErrorKind::Unavailable.because(format!("the schema of {id} keeps changing")))
+    }
+
+    /// Call it after reading rows: `None` means that they were read under a schema that still held.
+    /// An error that an old schema could have caused makes it ask storage rather than the cache.
+    pub async fn newer_than(&self, used: &Collection, error: Option<&Error>) -> Result<Option<Arc<Collection>>> {
+        use ErrorKind::{
+            CollectionNotFound, Damaged, IndexRequired, Invalid, LimitExceeded, NotSupported, Unavailable,
+        };
+        let latest = match error.map(|error| error.kind) {
+            Some(
+                Invalid | LimitExceeded | IndexRequired | NotSupported | CollectionNotFound | Unavailable | Damaged,
+            ) => self.reload(&used.id).await?,
+            _ => self.fresh(&used.id).await?,
+        };
+        Ok((!latest.is_same_revision(used)).then_some(latest))
+    }
+
+    /// Returns once no replica trusts a schema from before this call.
+    pub async fn wait_out_caches(&self, id: &CollectionId) {
+        self.cache.expire(id);
+        if !self.context.exclusive {
+            tokio::time::sleep(TRUSTED_FOR + MARGIN).await;
+        }
+    }
+
+    async fn load_unless(&self, id: &CollectionId, suffices: impl Fn(&Loaded) -> bool) -> Result<Arc<Collection>> {
+        let slot = self.cache.slot(id);
+        if let Some(collection) = slot.if_valid(&suffices) {
+            return Ok(collection);
+        }
+        let _loading = slot.loading.lock().await;
+        if let Some(collection) = slot.if_valid(&suffices) {
+            return Ok(collection);
+        }
+        let (ticket, began) = (self.cache.ticket(), Instant::now());
+        let collection = self.record(id).await?.map(|record| record.value).filter(Collection::is_live).map(Arc::new);
+        *slot.loaded.lock() = collection.clone().map(|collection| Loaded { collection, ticket, began });
+        collection.ok_or_else(|| ErrorKind::CollectionNotFound.because(format!("there is no {id}")))
+    }
+}

@@ -1,0 +1,70 @@
+//! The catalog's record of one collection. Its serde form is part of the stored format.
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+
+use serde::{Deserialize, Serialize};
+
+use crate::layout::{IndexState, Layout, keys};
+use crate::model::CollectionId;
+use crate::store::TableName;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Collection {
+    pub id: CollectionId,
+    /// Never reused, so it also tells a collection from an earlier one of the same name.
+    pub table: TableName,
+    /// Claimed when a field is first searched.
+    pub search_table: Option<TableName>,
+    pub lifecycle: Lifecycle,
+    pub layout: Layout,
+    /// Counts every change to this record.
+    pub revision: u32,
+    /// Counts the changes to the declared schema.
+    pub declarations: u32,
+    /// The layout version that every entity's rows are known to meet.
+    pub built_version: u32,
+    /// Every column name that a field has ever had, in lower case.
+    pub used_columns: BTreeSet<String>,
+    /// Every prefix that an index has ever had, in lower case.
+    pub used_prefixes: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lifecycle {
+    Live,
+    Dropping,
+    /// The record stays, so that a late copy of the insert that made it cannot bring it back.
+    Dropped,
+}
+
+impl Collection {
+    pub fn is_live(&self) -> bool {
+        self.lifecycle == Lifecycle::Live
+    }
+
+    pub fn etag(&self) -> String {
+        keys::digest(&format!("{} {}", self.table, self.declarations))[..16].to_owned()
+    }
+
+    pub fn is_building(&self) -> bool {
+        self.built_version < self.version
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.is_building() && self.indexes.iter().all(|index| index.state == IndexState::Ready)
+    }
+
+    pub fn is_same_revision(&self, other: &Self) -> bool {
+        self.table == other.table && self.revision == other.revision
+    }
+}
+
+impl Deref for Collection {
+    type Target = Layout;
+
+    fn deref(&self) -> &Layout {
+        &self.layout
+    }
+}

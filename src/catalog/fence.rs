@@ -1,0 +1,88 @@
+//! The fence: one row a shard, named after the layout version, which every batch must find.
+
+use futures::future::try_join_all;
+
+use super::{Catalog, Collection};
+use crate::layout::control;
+use crate::model::{ErrorKind, Result};
+use crate::store::{Backoff, Batch, Call, IfMatch, KeyRange, Operation, RowReader, Scan, StoreError, StoredRow};
+
+impl Catalog {
+    /// Each first fence goes in with the search floor, which stays, so a late copy cannot bring it back.
+    pub async fn plant_fences(&self, collection: &Collection) -> Result<()> {
+        let plant = |fences: &[StoredRow]| match fences {
+            [] => {
+                vec![Operation::Insert(control::search_floor(0)), Operation::Insert(control::fence(collection.version))]
+            }
+            _ => Vec::new(),
+        };
+        try_join_all(collection.shards().iter().map(|shard| self.change_fence(collection, shard, plant)))
+            .await
+            .map(drop)
+    }
+
+    /// After this, no batch made under an older layout can commit in any shard.
+    pub async fn raise_fences(&self, collection: &Collection) -> Result<()> {
+        try_join_all(collection.shards().iter().map(|shard| self.raise_fence(collection, shard))).await.map(drop)
+    }
+
+    /// Returns whether the shard has a fence at all.
+    pub async fn raise_fence(&self, collection: &Collection, shard: &str) -> Result<bool> {
+        let wanted = control::fence(collection.version);
+        let swap = |fences: &[StoredRow]| match fences {
+            [older] if older.key < wanted.key => vec![delete(older), Operation::Insert(wanted.clone())],
+            [older @ .., _] => older.iter().map(delete).collect(),
+            [] => Vec::new(),
+        };
+        self.change_fence(collection, shard, swap).await
+    }
+
+    /// Puts back a fence that someone deleted by hand.
+    pub async fn restore_fence(&self, collection: &Collection, shard: &str) -> Result<()> {
+        let restore = |fences: &[StoredRow]| match fences {
+            [] => vec![Operation::Insert(control::fence(collection.version))],
+            _ => Vec::new(),
+        };
+        self.change_fence(collection, shard, restore).await.map(drop)
+    }
+
+    /// After this, no batch at all can commit.
+    pub async fn remove_fences(&self, collection: &Collection) -> Result<()> {
+        let remove = |fences: &[StoredRow]| fences.iter().map(delete).collect();
+        try_join_all(collection.shards().iter().map(|shard| self.change_fence(collection, shard, remove)))
+            .await
+            .map(drop)
+    }
+
+    /// Looks and acts until `step` finds nothing to do, and returns whether a fence stands then.
+    async fn change_fence(
+        &self,
+        collection: &Collection,
+        shard: &str,
+        step: impl Fn(&[StoredRow]) -> Vec<Operation>,
+    ) -> Result<bool> {
+        let store = &self.context.store;
+        let mut backoff = Backoff::new(Call::current().give_up_at());
+        loop {
+            let scan = Scan::new(&collection.table, shard, KeyRange::prefix(control::FENCES));
+            let fences = RowReader::new(store, scan).collect().await?;
+            let operations = step(&fences);
+            if operations.is_empty() {
+                return Ok(!fences.is_empty());
+            }
+            match store.commit(&Batch::new(&collection.table, shard, operations)).await {
+                Ok(_) => {}
+                Err(error) if !error.is_transient() && !matches!(error, StoreError::Conflict { .. }) => {
+                    return Err(error.into());
+                }
+                Err(_) if backoff.wait(&self.context.random).await => {}
+                Err(error) => return Err(ErrorKind::Unavailable.because(format!("the fence did not move: {error}"))),
+            }
+        }
+    }
+}
+
+/// Every batch changes the fence's ETag, so only its existence is a condition.
+fn delete(fence: &StoredRow) -> Operation {
+    Operation::Delete(fence.key.clone(), IfMatch::Any)
+}

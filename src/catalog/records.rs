@@ -1,0 +1,157 @@
+//! JSON records in the catalog's table, changed by compare-and-swap.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Context;
+use crate::layout::{FORMAT, cells};
+use crate::model::{Error, ErrorKind, Result};
+use crate::store::{
+    Backoff, Batch, Call, Cell, Columns, ETag, IfMatch, KeyRange, Operation, Row, RowReader, Scan, StoreError,
+    StoredRow, TableName,
+};
+
+const TABLE: &str = "TabledexCatalog";
+/// One partition, so that a record and the job that it needs can be written together.
+const PARTITION: &str = "catalog";
+const FORMAT_ROW: &str = "format";
+
+const JSON: &str = "json";
+const FORMAT_COLUMN: &str = "format";
+/// Differs for every write, so that its author can recognise one whose reply was lost.
+const STAMP: &str = "stamp";
+
+#[derive(Debug, Clone)]
+pub struct Versioned<T> {
+    pub value: T,
+    pub etag: ETag,
+}
+
+#[derive(Clone)]
+pub struct Records {
+    context: Context,
+    table: TableName,
+}
+
+impl Records {
+    pub async fn open(context: Context) -> Result<Self> {
+        let records = Self { context, table: TableName::new(TABLE) };
+        match records.check().await {
+            Err(error) if error.kind == ErrorKind::CollectionNotFound => {}
+            checked => return checked.map(|()| records),
+        }
+        match records.context.store.create_table(&records.table).await {
+            Ok(()) | Err(StoreError::NameTaken) => records.check().await.map(|()| records),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Succeeds where storage answers, and holds a format that this release reads.
+    pub async fn check(&self) -> Result<()> {
+        if self.get::<i64>(FORMAT_ROW).await?.is_none() {
+            self.swap(FORMAT_ROW, None, &FORMAT, Vec::new()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<Versioned<T>>> {
+        self.context.store.get(&self.table, PARTITION, key).await?.map(decode).transpose()
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<Versioned<T>>> {
+        let scan = Scan::new(&self.table, PARTITION, KeyRange::prefix(prefix));
+        RowReader::new(&self.context.store, scan).collect().await?.into_iter().map(decode).collect()
+    }
+
+    /// Writes the record, and `also` with it, if its ETag is still `seen`, or it is still absent.
+    /// After a lost reply, `false` can also mean that it was written and has changed again.
+    pub async fn swap<T: Serialize>(
+        &self,
+        key: &str,
+        seen: Option<&ETag>,
+        value: &T,
+        also: Vec<Operation>,
+    ) -> Result<bool> {
+        let row = self.row(key, value);
+        let first = match seen {
+            Some(etag) => Operation::Replace(row, IfMatch::ETag(etag.clone())),
+            None => Operation::Insert(row),
+        };
+        self.commit(std::iter::once(first).chain(also).collect()).await
+    }
+
+    /// Deletes the record if its ETag is still `seen`.
+    pub async fn remove(&self, key: &str, seen: &ETag) -> Result<bool> {
+        self.commit(vec![Operation::Delete(key.to_owned(), IfMatch::ETag(seen.clone()))]).await
+    }
+
+    /// Reads, changes and writes the record until that goes through, and returns what it then holds.
+    /// `None` stands for no record. `change` may see its own result, so it must be repeatable.
+    pub async fn update<T>(&self, key: &str, change: impl Fn(Option<T>) -> Result<Option<T>>) -> Result<Option<T>>
+    where
+        T: Serialize + DeserializeOwned + Clone + PartialEq,
+    {
+        let mut backoff = Backoff::new(Call::current().give_up_at());
+        loop {
+            let (before, seen) = self.get::<T>(key).await?.map(|record| (record.value, record.etag)).unzip();
+            let after = change(before.clone())?;
+            let done = match (&after, &seen) {
+                _ if after == before => true,
+                (None, Some(seen)) => self.remove(key, seen).await?,
+                (after, seen) => self.swap(key, seen.as_ref(), after, Vec::new()).await?,
+            };
+            if done {
+                return Ok(after);
+            }
+            if !backoff.wait(&self.context.random).await {
+                return Err(ErrorKind::Unavailable.because(format!("the catalog's record {key} keeps changing")));
+            }
+        }
+    }
+
+    /// The record as a row, for an operation to go with a [`Records::swap`].
+    pub fn row<T: Serialize>(&self, key: &str, value: &T) -> Row {
+        let mut columns = Columns::from([
+            (FORMAT_COLUMN.to_owned(), Cell::Int64(FORMAT)),
+            (STAMP.to_owned(), Cell::String(self.context.random.token())),
+        ]);
+        cells::write_text(&mut columns, JSON, &serde_json::json!(value).to_string());
+        Row::new(key, columns)
+    }
+
+    /// The first operation is conditional, so at most one copy of the batch commits.
+    async fn commit(&self, operations: Vec<Operation>) -> Result<bool> {
+        let batch = Batch::new(&self.table, PARTITION, operations);
+        let unknown = |error: StoreError| ErrorKind::OutcomeUnknown.because(format!("the outcome is unknown: {error}"));
+        let mut backoff = Backoff::new(Call::current().give_up_at());
+        let mut unclear = false;
+        loop {
+            match self.context.store.commit(&batch).await {
+                Ok(_) => return Ok(true),
+                Err(StoreError::Conflict { .. }) if !unclear => return Ok(false),
+                Err(StoreError::Conflict { .. }) => {
+                    let sent = &batch.operations[0];
+                    let found = self.context.store.get(&self.table, PARTITION, sent.key()).await.map_err(unknown)?;
+                    let found_stamp = found.as_ref().and_then(|row| row.columns.get(STAMP));
+                    return Ok(found_stamp == sent.row().and_then(|row| row.columns.get(STAMP)));
+                }
+                Err(error) if error.is_transient() && backoff.wait(&self.context.random).await => unclear = true,
+                Err(error) if error.is_transient() || unclear => return Err(unknown(error)),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+fn decode<T: DeserializeOwned>(row: StoredRow) -> Result<Versioned<T>> {
+    if let Some(format) = row.integer(FORMAT_COLUMN).filter(|format| *format > FORMAT) {
+        return Err(ErrorKind::NewerFormat.because(format!(
+            "the catalog is in format {format}, and this release reads only up to {FORMAT}; upgrade Tabledex"
+        )));
+    }
+    let damaged = |error: serde_json::Error| -> Error {
+        ErrorKind::Damaged.because(format!("the catalog's record {} cannot be read: {error}", row.key))
+    };
+    let value = serde_json::from_str(&cells::read_text(&row.columns, JSON)).map_err(damaged)?;
+    Ok(Versioned { value, etag: row.etag })
+}
