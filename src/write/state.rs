@@ -1,0 +1,185 @@
+//! What a mutation makes of an entity. Nothing here does I/O.
+
+use std::time::Duration;
+
+use rust_decimal::Decimal;
+
+use super::{Expiry, Mutation, MutationKind};
+use crate::layout::{Header, Layout};
+use crate::model::{Entity, Error, ErrorKind, Fields, Key, Result, Schema, Times, Timestamp, Value, Version};
+use crate::store::StoredRow;
+
+/// An entity's row as it was read.
+pub struct Current {
+    pub row: StoredRow,
+    /// `None` where it is damaged. Such an entity can still be replaced or deleted.
+    pub header: Option<Header>,
+    pub entity: Result<Entity>,
+}
+
+impl Current {
+    pub fn new(layout: &Layout, row: StoredRow) -> Result<Self> {
+        let header = Header::read(&row);
+        if let Ok(header) = &header {
+            layout.check_current(header)?;
+        }
+        let entity = header.clone().and_then(|header| layout.decode_with(header, &row));
+        Ok(Self { row, header: header.ok(), entity })
+    }
+
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        self.header.as_ref().is_some_and(|header| header.times.is_expired(now))
+    }
+
+    pub fn entity(&self) -> Result<&Entity> {
+        self.entity.as_ref().map_err(Clone::clone)
+    }
+}
+
+pub enum Change {
+    Put(Entity),
+    Delete(Key),
+    /// The entity must stay as it is. It is given without its fields.
+    Hold(Entity),
+}
+
+impl Change {
+    pub fn into_entity(self) -> Entity {
+        match self {
+            Self::Put(entity) | Self::Hold(entity) => entity,
+            Self::Delete(key) => Entity { key, ..Entity::default() },
+        }
+    }
+}
+
+impl Mutation {
+    /// `live` is the entity, unless it is absent or has expired.
+    pub(super) fn apply(
+        &self,
+        schema: &Schema,
+        key: Key,
+        live: Option<&Current>,
+        now: Timestamp,
+        version: Version,
+    ) -> Result<Change> {
+        let given = typed(schema, &self.fields)?;
+        let increments = typed(schema, &self.increments)?;
+        self.check_expectations(schema, &key, live)?;
+        let (mut fields, is_whole) = match (self.kind, live) {
+            (MutationKind::Delete, _) => return Ok(Change::Delete(key)),
+            (MutationKind::Check, Some(live)) => {
+                let Entity { version, times, .. } = live.entity()?;
+                return Ok(Change::Hold(Entity {
+                    key,
+                    version: version.clone(),
+                    times: *times,
+                    fields: Fields::new(),
+                }));
+            }
+            (MutationKind::Merge, Some(live)) => (live.entity()?.fields.clone(), false),
+            _ if self.restored.is_some() => (Fields::new(), false),
+            _ => (defaults(schema)?, true),
+        };
+        if let Some(name) = increments.keys().find(|name| given.contains_key(*name)) {
+            return Err(Error::invalid("it cannot be both set and incremented").in_field(name));
+        }
+        fields.extend(given);
+        for (name, amount) in increments {
+            let sum = add(fields.get(&name), &amount).map_err(|error| error.in_field(&name))?;
+            fields.insert(name, sum);
+        }
+        // A merge answers only for the fields that it mentions, since `required` may be newer than the entity.
+        let is_missing = |name: &String| fields.get(name).map_or(is_whole, Value::is_null);
+        if let Some(field) = schema.fields.iter().find(|field| field.required && is_missing(&field.name)) {
+            return Err(Error::invalid("it is required").in_field(&field.name));
+        }
+        fields.retain(|_, value| !value.is_null());
+        let before = live.and_then(|live| live.header.as_ref()).map(|header| header.times);
+        let times = self.restored.map_or_else(|| self.times(schema, before, now), Ok)?;
+        Ok(Change::Put(Entity { key, version, times, fields }))
+    }
+
+    fn check_expectations(&self, schema: &Schema, key: &Key, live: Option<&Current>) -> Result<()> {
+        let condition = self.condition.as_ref().map(|condition| condition.compile(schema)).transpose()?;
+        let fail = |kind: ErrorKind, cause: &str| Err(kind.because(format!("entity {key} {cause}")));
+        let Some(live) = live else {
+            return match self {
+                Self { etag: Some(_), .. } => fail(ErrorKind::EtagMismatch, "does not exist, so the etag is stale"),
+                Self { condition: Some(_), .. } => {
+                    fail(ErrorKind::ConditionFailed, "does not exist to meet the condition")
+                }
+                Self { kind: MutationKind::Create, .. } | Self { upsert: true, .. } => Ok(()),
+                _ => fail(ErrorKind::NotFound, "does not exist"),
+            };
+        };
+        if self.kind == MutationKind::Create {
+            return fail(ErrorKind::AlreadyExists, "already exists");
+        }
+        if self.etag.is_some() && self.etag.as_ref() != live.header.as_ref().map(|header| &header.version) {
+            return fail(ErrorKind::EtagMismatch, "has changed since that etag was read");
+        }
+        match condition {
+            Some(condition) if !condition.matches(live.entity()?) => {
+                fail(ErrorKind::ConditionFailed, "does not meet the condition")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn times(&self, schema: &Schema, before: Option<Times>, now: Timestamp) -> Result<Times> {
+        let after = |life: Duration| {
+            let end = chrono::TimeDelta::from_std(life).ok().and_then(|life| now.checked_add_signed(life));
+            let end = end.unwrap_or(Timestamp::MAX_UTC);
+            Value::timestamp(end).map(|_| end).map_err(|error| error.at("expiry"))
+        };
+        let by_ttl = schema.ttl_millis.map(Duration::from_millis).map(after).transpose()?;
+        let expires = match (self.expiry, before) {
+            (Expiry::Never, _) => None,
+            (Expiry::At(time), _) => Some(time),
+            (Expiry::After(life), _) => Some(after(life)?),
+            (Expiry::Default, Some(before)) if self.kind == MutationKind::Merge => {
+                before.expires.and(before.expires.max(by_ttl))
+            }
+            (Expiry::Default, _) => by_ttl,
+        };
+        // Replicas' clocks differ, and `updated` must still rise.
+        let updated = before.map_or(now, |before| now.max(before.updated + Duration::from_micros(1)));
+        Ok(Times { created: before.map_or(now, |before| before.created), updated, expires })
+    }
+}
+
+/// The values under their declared names and in their declared types. Nulls stay.
+pub fn typed(schema: &Schema, given: &Fields) -> Result<Fields> {
+    let mut fields = Fields::new();
+    for (name, value) in given {
+        let field = schema.field(name)?;
+        let value = value.clone().coerce(field.field_type).map_err(|error| error.in_field(&field.name))?;
+        if fields.insert(field.name.clone(), value).is_some() {
+            return Err(Error::invalid("given twice; names match without regard to case").in_field(&field.name));
+        }
+    }
+    Ok(fields)
+}
+
+pub fn defaults(schema: &Schema) -> Result<Fields> {
+    let with_default = schema.fields.iter().filter(|field| field.default.is_some());
+    with_default.map(|field| Ok((field.name.clone(), field.default_value()?))).collect()
+}
+
+fn add(value: Option<&Value>, amount: &Value) -> Result<Value> {
+    let sum = match (value, amount) {
+        (None, Value::Int32(_) | Value::Int64(_) | Value::Decimal(_)) => Some(amount.clone()),
+        (Some(Value::Int32(a)), Value::Int32(b)) => a.checked_add(*b).map(Value::Int32),
+        (Some(Value::Int64(a)), Value::Int64(b)) => a.checked_add(*b).map(Value::Int64),
+        (Some(Value::Decimal(a)), Value::Decimal(b)) => add_exactly(*a, *b).map(Value::Decimal),
+        _ => return Err(Error::invalid("only int32, int64 and decimal fields can be incremented, and not by null")),
+    };
+    sum.ok_or_else(|| ErrorKind::Overflow.because(format!("adding {amount} leaves the range of its type")))
+}
+
+/// The library's addition rounds where the digits run out.
+fn add_exactly(a: Decimal, b: Decimal) -> Option<Decimal> {
+    let scale = a.scale().max(b.scale());
+    let digits = |number: Decimal| number.mantissa().checked_mul(10_i128.pow(scale - number.scale()));
+    Decimal::try_from_i128_with_scale(digits(a)?.checked_add(digits(b)?)?, scale).ok()
+}
