@@ -5,10 +5,16 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod catalog;
 #[doc(hidden)]
 pub mod cli;
 pub mod client;
+mod filter;
 mod formats;
+mod jobs;
+mod layout;
 mod model;
 pub mod proto;
+mod query;
 mod store;
+mod write;
