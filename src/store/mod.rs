@@ -5,6 +5,8 @@ mod backend;
 mod backoff;
 pub mod blob;
 mod call;
+#[cfg(test)]
+mod conformance;
 mod embedded;
 mod error;
 pub mod limits;

@@ -105,7 +105,7 @@ impl Service {
         let url = url.map_err(|error| StoreError::Refused(error.to_string()))?;
         let mut headers = Headers::new();
         for (name, value) in request.headers {
-            headers.insert(name, value);
+            headers.insert(name.to_ascii_lowercase(), value);
         }
         let mut request = finalize_request(url, request.method, headers, Some(request.body.into())).map_err(unpack)?;
         let mut context = Context::new();

@@ -73,8 +73,7 @@ impl Precondition {
     pub fn check(&self, current: Option<&ETag>) -> StoreResult<()> {
         let conflict = match (self, current) {
             (Self::Absent, Some(_)) => Conflict::Exists,
-            (Self::Matches(_), None) => Conflict::Missing,
-            (Self::Matches(wanted), Some(current)) if wanted != current => Conflict::Changed,
+            (Self::Matches(wanted), current) if Some(wanted) != current => Conflict::Changed,
             _ => return Ok(()),
         };
         Err(StoreError::from(conflict))

@@ -108,8 +108,7 @@ fn explain(error: StoreError, path: &BlobPath) -> Error {
     let StoreError::Conflict { conflict, .. } = error else { return error.into() };
     let (kind, cause) = match conflict {
         Conflict::Exists => (ErrorKind::AlreadyExists, "already exists"),
-        Conflict::Missing => (ErrorKind::NotFound, "does not exist"),
-        Conflict::Changed => (ErrorKind::EtagMismatch, "was changed by another writer"),
+        Conflict::Missing | Conflict::Changed => (ErrorKind::EtagMismatch, "was changed or deleted by another writer"),
     };
     kind.because(format!("blob {} {cause}", excerpt(&path.name)))
 }

@@ -1,1 +1,165 @@
 //! What only the embedded store promises.
+
+use std::collections::HashSet;
+use std::sync::mpsc;
+
+use futures::future::join_all;
+use rusqlite::Connection;
+
+use super::*;
+use crate::store::blob::{BlobStore, ContainerName, Content, Precondition, Upload};
+use crate::store::conformance::every_kind_of_cell;
+use crate::store::{Batch, Cell, Columns, ETag, IfMatch, Operation, Row, Scan, StoreResult, TableName, TableStore};
+
+fn table() -> TableName {
+    TableName::new("things")
+}
+
+async fn with_table(folder: &Path) -> EmbeddedStore {
+    let store = EmbeddedStore::open(folder).unwrap();
+    store.create_table(&table()).await.unwrap();
+    store
+}
+
+async fn commit(store: &EmbeddedStore, operations: Vec<Operation>) -> StoreResult<Vec<Option<ETag>>> {
+    store.commit(&Batch::new(&table(), "00", operations)).await
+}
+
+fn insert(key: &str) -> Operation {
+    Operation::Insert(Row::new(key, Columns::new()))
+}
+
+async fn keys(store: &EmbeddedStore) -> Vec<String> {
+    store.scan(&Scan::whole_table(&table())).await.unwrap().rows.into_iter().map(|row| row.key).collect()
+}
+
+fn upload(name: &str, id: char) -> Upload {
+    let (path, id) = (ContainerName::new("files").blob(name), id.to_string().repeat(24));
+    Upload { path, id, content_type: "text/plain".into(), precondition: Precondition::None }
+}
+
+fn blob_files(folder: &Path) -> Vec<String> {
+    let names = fs::read_dir(folder.join("blobs")).unwrap().map(|entry| entry.unwrap().file_name().into_string());
+    itertools::sorted(names.map(Result::unwrap)).collect()
+}
+
+#[test]
+fn a_folder_has_one_server_at_a_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = EmbeddedStore::open(folder.path()).unwrap();
+    let refused = EmbeddedStore::open(folder.path()).err().unwrap();
+    assert_eq!(
+        refused.message,
+        format!("data folder {}: another Tabledex server is using it", folder.path().display())
+    );
+    drop(first);
+    assert!(EmbeddedStore::open(folder.path()).is_ok());
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let connection = Connection::open(folder.path().join("tabledex.sqlite")).unwrap();
+    connection.pragma_update(None, "user_version", database::FORMAT + 1).unwrap();
+    assert_eq!(EmbeddedStore::open(folder.path()).err().unwrap().kind, ErrorKind::NewerFormat);
+}
+
+/// The fixture is a dump of a database that format 1 wrote. It must stay readable for good.
+#[tokio::test]
+async fn format_1_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    let connection = Connection::open(folder.path().join("tabledex.sqlite")).unwrap();
+    connection.execute_batch(include_str!("../../../tests/fixtures/embedded-format-1.sql")).unwrap();
+    drop(connection);
+    let Upload { path, id, .. } = upload("notes/a.txt", 'a');
+    fs::create_dir(folder.path().join("blobs")).unwrap();
+    fs::write(folder.path().join("blobs").join(id), "text").unwrap();
+
+    let store = EmbeddedStore::open(folder.path()).unwrap();
+    let row = store.get(&table(), "00", "a").await.unwrap().unwrap();
+    assert_eq!(format!("{:?}", row.columns), format!("{:?}", every_kind_of_cell()));
+    commit(&store, vec![Operation::Delete(row.key, IfMatch::ETag(row.etag))]).await.unwrap();
+    let blob = store.stat(&path).await.unwrap().unwrap();
+    assert_eq!(store.read(&path, &blob.etag, 0..blob.size).await.unwrap(), "text");
+}
+
+#[tokio::test]
+async fn etags_never_repeat_across_restarts() {
+    let folder = tempfile::tempdir().unwrap();
+    drop(with_table(folder.path()).await);
+    let mut seen = HashSet::new();
+    for _ in 0..3 {
+        let store = EmbeddedStore::open(folder.path()).unwrap();
+        let etag = commit(&store, vec![insert("a")]).await.unwrap().remove(0).unwrap();
+        assert!(seen.insert(etag.0));
+        commit(&store, vec![Operation::Delete("a".into(), IfMatch::Any)]).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_failed_batch_spares_those_that_share_its_transaction() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = with_table(folder.path()).await;
+    // The writer is held until the three batches wait behind it.
+    let (release, released) = mpsc::channel();
+    let held = store.writer.write(move |_, _| Ok(released.recv()));
+    let batches = [vec![insert("a")], vec![insert("b"), insert("a")], vec![insert("c")]];
+    let batches = join_all(batches.map(|operations| commit(&store, operations)));
+    let (results, ..) = futures::join!(batches, held, async { release.send(()) });
+    assert_eq!(results.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
+    assert_eq!(keys(&store).await, ["a", "c"]);
+}
+
+#[tokio::test]
+async fn a_full_disk_fails_the_write_and_nothing_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = with_table(folder.path()).await;
+    store.writer.write(|connection, _| Ok(connection.pragma_update(None, "max_page_count", 20)?)).await.unwrap();
+    let large = Row::new("large", Columns::from([("c".into(), Cell::Binary(vec![0; 500_000].into()))]));
+    assert!(matches!(commit(&store, vec![insert("a"), Operation::Insert(large)]).await, Err(StoreError::Refused(_))));
+    commit(&store, vec![insert("b")]).await.unwrap();
+    assert_eq!(keys(&store).await, ["b"]);
+}
+
+#[tokio::test]
+async fn a_page_is_bounded_in_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = with_table(folder.path()).await;
+    let columns = Columns::from([("c".into(), Cell::Binary(vec![0; tables::PAGE_BYTES / 4].into()))]);
+    let rows = (0..6).map(|key| Operation::Insert(Row::new(key.to_string(), columns.clone())));
+    commit(&store, rows.collect()).await.unwrap();
+    let first = store.scan(&Scan::whole_table(&table())).await.unwrap();
+    let rest = store.scan(&Scan { continuation: first.continuation, ..Scan::whole_table(&table()) }).await.unwrap();
+    assert_eq!((first.rows.len(), rest.rows.len()), (4, 2));
+}
+
+#[tokio::test]
+async fn a_deleted_table_leaves_no_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = with_table(folder.path()).await;
+    commit(&store, (0..5_000).map(|key| insert(&key.to_string())).collect()).await.unwrap();
+    store.delete_table(&table()).await.unwrap();
+    let any = store.readers.read(|connection| Ok(connection.prepare("SELECT 1 FROM rows")?.exists([])?));
+    assert_eq!(any.await, Ok(false));
+}
+
+#[tokio::test]
+async fn no_blob_file_outlives_its_use() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, content) = (EmbeddedStore::open(folder.path()).unwrap(), Content::Whole("text".into()));
+    store.create_container(&ContainerName::new("files")).await.unwrap();
+    store.put(&upload("replaced", 'a'), &content).await.unwrap();
+    store.put(&upload("replaced", 'b'), &content).await.unwrap();
+    store.put(&Upload { precondition: Precondition::Absent, ..upload("replaced", 'c') }, &content).await.unwrap_err();
+    store.stage(&upload("abandoned", 'd'), 0, "text".into()).await.unwrap();
+    store.abandon(&upload("abandoned", 'd'));
+    assert_eq!(blob_files(folder.path()), ["b".repeat(24)]);
+
+    store.stage(&upload("crashed", 'e'), 0, "text".into()).await.unwrap();
+    fs::write(folder.path().join("blobs/not-ours.txt"), "text").unwrap();
+    drop(store);
+    let store = EmbeddedStore::open(folder.path()).unwrap();
+    assert_eq!(blob_files(folder.path()), ["b".repeat(24), "not-ours.txt".into()]);
+    store.delete_container(&ContainerName::new("files")).await.unwrap();
+    assert_eq!(blob_files(folder.path()), ["not-ours.txt"]);
+}
