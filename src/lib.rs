@@ -16,5 +16,6 @@ mod layout;
 mod model;
 pub mod proto;
 mod query;
+pub mod server;
 mod store;
 mod write;

@@ -1,0 +1,5 @@
+//! The backups service.
+
+use tonic::service::RoutesBuilder;
+
+pub fn register(_routes: &mut RoutesBuilder) {}

@@ -1,0 +1,5 @@
+//! The search service.
+
+use tonic::service::RoutesBuilder;
+
+pub fn register(_routes: &mut RoutesBuilder) {}

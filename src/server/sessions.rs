@@ -1,0 +1,5 @@
+//! The sessions service.
+
+use tonic::service::RoutesBuilder;
+
+pub fn register(_routes: &mut RoutesBuilder) {}

@@ -1,0 +1,9 @@
+//! Logs, traces and metrics.
+
+mod logging;
+mod metrics;
+mod record;
+
+pub use logging::{LogSettings, Logging};
+pub use metrics::Metrics;
+pub use record::Record;
