@@ -10,7 +10,8 @@ mod scan;
 
 use std::sync::Arc;
 
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::future::try_join_all;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 pub use pages::{Page, Pages};
 pub use planner::Explanation;
@@ -69,12 +70,16 @@ impl Queries {
             return Err(Error::limit(format!("at most {KEYS} entities can be read by key in one call")));
         }
         keys.iter().try_for_each(keys::check_key)?;
+        // Each group is finished before any of it is yielded, so that a slow reader holds no request open.
         let queries = self.clone();
-        let find = move |key: Key| {
+        let groups = stream::iter(keys).chunks(READS_AT_ONCE).then(move |keys| {
             let (queries, id) = (queries.clone(), id.clone());
-            async move { queries.find(&id, &key).await.map(|entity| (key, entity)) }
-        };
-        Ok(futures::stream::iter(keys).map(find).buffered(READS_AT_ONCE))
+            async move {
+                let entities = try_join_all(keys.iter().map(|key| queries.find(&id, key))).await?;
+                Result::<_>::Ok(stream::iter(keys.into_iter().zip(entities).map(Ok)))
+            }
+        });
+        Ok(groups.try_flatten())
     }
 
     /// Reads nothing until a page is asked for.

@@ -1,0 +1,20 @@
+//! The server and the command line, tested from outside. One binary, since each takes long to link.
+
+#![allow(dead_code, unused_macros)]
+
+#[macro_use]
+mod harness;
+
+mod auth;
+mod backup;
+mod blobs;
+mod cli;
+mod import;
+mod migrate;
+mod restart;
+mod rust_client;
+mod search;
+mod sessions;
+mod telemetry;
+mod tenants;
+mod tls;
