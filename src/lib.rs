@@ -16,6 +16,7 @@ mod layout;
 mod model;
 pub mod proto;
 mod query;
+mod search;
 pub mod server;
 mod store;
 mod write;

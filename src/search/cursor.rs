@@ -1,0 +1,32 @@
+//! A position among the hits, as text that only the same search accepts.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use itertools::Itertools;
+use serde_json::json;
+
+use super::matches::Position;
+use super::plan::Plan;
+use crate::layout::keys::digest;
+use crate::model::{Error, Result};
+
+pub fn write(plan: &Plan, position: &Position) -> String {
+    let position = URL_SAFE_NO_PAD.encode(json!(position).to_string());
+    format!("{position}.{}", seal(plan, &position))
+}
+
+pub fn read(plan: &Plan, cursor: &str) -> Result<Position> {
+    let sealed = cursor.split_once('.').filter(|(position, given)| *given == seal(plan, position));
+    sealed
+        .and_then(|(position, _)| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(position).ok()?).ok())
+        .ok_or_else(|| Error::invalid("the cursor was altered, or belongs to another search"))
+}
+
+/// It catches mistakes and is no secret: a forged position only skips hits.
+fn seal(plan: &Plan, position: &str) -> String {
+    let request = &plan.request;
+    let parameters = request.filter.parameters.iter().map(|(name, value)| (name, value.to_json())).collect_vec();
+    let options = [request.any, request.as_you_type, request.fuzzy, request.expand];
+    let matched = json!([plan.collection.table, request.text, request.field, options, request.filter.text, parameters]);
+    digest(&json!([matched, plan.order, position]).to_string())
+}

@@ -1,0 +1,152 @@
+//! The indexer's loop. Any replica may run it at any time: conditional writes keep it correct.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use super::table::SearchTable;
+use super::{Search, backlog, has_keywords, keywords};
+use crate::model::{CollectionId, ErrorKind, Result};
+use crate::store::{Backoff, Call, TableName};
+
+/// How long the indexer lets writes gather, and so the most often that it commits.
+const GATHER: Duration = Duration::from_secs(1);
+/// After this many failures in a row, each with twice the pause, the work waits for a write or a search.
+const FAILURES: u32 = 6;
+/// Rounds that run at once, over all collections. It bounds the indexers' memory.
+const ROUNDS: usize = 4;
+
+/// Held during a pass over one collection. It holds the ticket of the last one to finish.
+type Turn = tokio::sync::Mutex<u64>;
+
+pub struct Indexers {
+    /// The collections that have a task.
+    awake: Mutex<BTreeMap<CollectionId, Waiting>>,
+    turns: Mutex<BTreeMap<TableName, Weak<Turn>>>,
+    /// Orders passes against the callers who need one.
+    tickets: AtomicU64,
+    rounds: Semaphore,
+}
+
+struct Waiting {
+    /// The oldest wake that is not yet served.
+    since: Instant,
+    /// The first wake that came too late for the pass under way.
+    again: Option<Instant>,
+}
+
+impl Default for Indexers {
+    fn default() -> Self {
+        let (awake, turns) = Default::default();
+        Self { awake, turns, tickets: AtomicU64::new(1), rounds: Semaphore::new(ROUNDS) }
+    }
+}
+
+impl Search {
+    /// Has the collection's pending rows indexed soon.
+    pub fn wake(&self, id: &CollectionId) {
+        let now = Instant::now();
+        match self.indexers.awake.lock().entry(id.clone()) {
+            Entry::Occupied(waiting) => {
+                waiting.into_mut().again.get_or_insert(now);
+                return;
+            }
+            Entry::Vacant(vacant) => vacant.insert(Waiting { since: now, again: None }),
+        };
+        if let Some(search) = self.this.upgrade() {
+            self.context.tasks.spawn(search.keep_up(id.clone()));
+        }
+    }
+
+    /// The age of the oldest write that this replica was woken for and has not indexed. Zero when idle.
+    pub fn lag(&self) -> Duration {
+        self.indexers.awake.lock().values().map(|waiting| waiting.since.elapsed()).max().unwrap_or_default()
+    }
+
+    async fn keep_up(self: Arc<Self>, id: CollectionId) {
+        let mut failures = 0;
+        loop {
+            sleep(self.context.random.jitter(GATHER * 2_u32.pow(failures))).await;
+            self.indexers.awake.lock().entry(id.clone()).and_modify(|waiting| waiting.again = None);
+            match self.index(&id).await {
+                Err(error) if error.kind != ErrorKind::CollectionNotFound => {
+                    tracing::warn!(%id, %error, "indexing failed");
+                    if failures < FAILURES {
+                        failures += 1;
+                        continue;
+                    }
+                }
+                _ => failures = 0,
+            }
+            let mut awake = self.indexers.awake.lock();
+            match awake.remove(&id).and_then(|waiting| waiting.again) {
+                Some(since) => awake.insert(id.clone(), Waiting { since, again: None }),
+                None => return,
+            };
+        }
+    }
+
+    async fn index(&self, id: &CollectionId) -> Result<()> {
+        // The fence and the rows themselves show where the schema is out of date.
+        let mut collection = self.catalog.cached(id).await?;
+        loop {
+            let Some(table) = SearchTable::of(&self.context, &collection) else { return Ok(()) };
+            let Err(error) = self.drain(table).await else { return Ok(()) };
+            collection = self.catalog.newer_than(&collection, Some(&error)).await?.ok_or(error)?;
+        }
+    }
+
+    /// Returns once every row that was pending at the call is in the index.
+    pub(super) async fn drain(&self, table: SearchTable<'_>) -> Result<()> {
+        let asked = self.indexers.ticket();
+        let turn = self.indexers.turn(table.name);
+        let mut last_pass = turn.lock().await;
+        if *last_pass > asked {
+            return Ok(());
+        }
+        let began = self.indexers.ticket();
+        let mut progress = backlog::start(table.collection);
+        let mut backoff = None;
+        while !progress.is_empty() {
+            if let Some(rest) = self.round(table, &progress).await? {
+                (progress, backoff) = (rest, None);
+                continue;
+            }
+            let backoff = backoff.get_or_insert_with(|| Backoff::new(Call::current().give_up_at()));
+            if !backoff.wait(&self.context.random).await {
+                return Err(ErrorKind::Unavailable.because("other replicas kept changing the search index"));
+            }
+        }
+        *last_pass = began;
+        Ok(())
+    }
+
+    async fn round(&self, table: SearchTable<'_>, from: &backlog::Progress) -> Result<Option<backlog::Progress>> {
+        let _permit = self.indexers.rounds.acquire().await;
+        if has_keywords(table.collection) {
+            keywords::index(table, &self.writer, from).await.map(Some)
+        } else {
+            self.segments.index(table, &self.writer, from).await
+        }
+    }
+}
+
+impl Indexers {
+    fn ticket(&self) -> u64 {
+        self.tickets.fetch_add(1, Ordering::SeqCst)
+    }
+
+    fn turn(&self, table: &TableName) -> Arc<Turn> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(table).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(table.clone(), Arc::downgrade(&turn));
+        turn
+    }
+}

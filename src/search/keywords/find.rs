@@ -1,0 +1,125 @@
+//! Reads every row of each word, and lays the pending rows over them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+use itertools::Itertools;
+
+use super::super::backlog::Backlog;
+use super::super::compute;
+use super::super::facets::Summary;
+use super::super::matches::{Matches, Position, Ranked};
+use super::super::plan::Plan;
+use super::super::table::SearchTable;
+use super::super::text::{Analyzer, Role};
+use super::rows;
+use crate::layout::keys;
+use crate::model::{Entity, Error, Result};
+use crate::store::{KeyRange, RowReader, StoredRow};
+
+const WORDS: usize = 64;
+const MATCH_BYTES: usize = 64 << 20;
+
+/// Every match, in order.
+struct Found(Vec<(Position, Entity)>);
+
+pub async fn find(table: SearchTable<'_>, plan: &Plan, backlog: &Backlog) -> Result<Box<dyn Matches>> {
+    let indexed = plan.wanted.iter().filter(|clause| clause.role != Role::Stop);
+    let stems: BTreeSet<&str> = indexed.flat_map(|clause| clause.stems()).map(|stem| &**stem).collect();
+    if stems.len() > WORDS {
+        return Err(Error::limit(format!("a search in the keywords layout can have at most {WORDS} words")));
+    }
+    let everything = plan.starts_from_everything();
+    let partitions =
+        stems.iter().map(|stem| keys::encode_text(stem)).chain(everything.then(|| rows::EVERYTHING.into()));
+    let partitions = partitions.collect_vec();
+    let needed = if plan.request.any { 1 } else { partitions.len().max(1) };
+
+    let changes = backlog.changes(table).await?;
+    let hidden: BTreeSet<&str> = changes.iter().map(|change| change.key.as_str()).collect();
+    let mut found: BTreeMap<String, (usize, Entity)> = BTreeMap::new();
+    let mut bytes = 0;
+    let mut words =
+        try_join_all(partitions.iter().map(|partition| Word::open(table, partition, partitions.len()))).await?;
+    while words.iter().filter(|word| word.row.is_some()).count() >= needed {
+        let Some((count, row)) = take_least(&mut words).await? else { break };
+        let key = rows::owner(&row.key);
+        let entity = (count >= needed && !hidden.contains(key)).then(|| rows::read(plan.layout(), &row)).flatten();
+        if let Some(entity) = entity.filter(|entity| plan.admits(entity)) {
+            bytes += entity.size();
+            found.insert(key.to_owned(), (count, entity));
+        }
+        if bytes > MATCH_BYTES {
+            return Err(Error::limit(format!("the matches pass the keywords layout's limit of {MATCH_BYTES} bytes")));
+        }
+    }
+
+    compute(|| {
+        let mut analyzer = Analyzer::new(&plan.layout().schema.language);
+        for change in &changes {
+            let Some(entity) = change.entity.as_ref().filter(|entity| plan.admits(entity)) else { continue };
+            let has = rows::stems(plan.layout(), entity, &mut analyzer);
+            let count = stems.iter().filter(|stem| has.contains(**stem)).count() + usize::from(everything);
+            found.extend((count >= needed).then(|| (change.key.clone(), (count, stored_part(plan, entity)))));
+        }
+        let placed = |(key, (count, entity)): (String, (usize, Entity))| {
+            (Position { order: plan.order_of(&entity), score: count as f32, key }, entity)
+        };
+        Ok(Box::new(Found(found.into_iter().map(placed).sorted_by(|a, b| a.0.compare(&b.0)).collect()))
+            as Box<dyn Matches>)
+    })
+}
+
+/// One word's rows, with the next of them at hand.
+struct Word {
+    reader: RowReader,
+    row: Option<StoredRow>,
+}
+
+impl Word {
+    async fn open(table: SearchTable<'_>, partition: &str, words: usize) -> Result<Self> {
+        let mut reader = table.read(table.scan(partition, KeyRange::default())).one_of(words);
+        Ok(Self { row: reader.next().await?, reader })
+    }
+}
+
+/// The row with the least key, and how many of the words have it.
+async fn take_least(words: &mut [Word]) -> Result<Option<(usize, StoredRow)>> {
+    let least = words.iter().filter_map(|word| word.row.as_ref()).map(|row| &row.key).min().cloned();
+    let mut taken = Vec::new();
+    for word in words {
+        if let Some(row) = word.row.take_if(|row| Some(&row.key) == least.as_ref()) {
+            taken.push(row);
+            word.row = word.reader.next().await?;
+        }
+    }
+    let count = taken.len();
+    Ok(taken.pop().map(|row| (count, row)))
+}
+
+fn stored_part(plan: &Plan, entity: &Entity) -> Entity {
+    let fields = plan.stored_fields().filter_map(|field| entity.fields.get_key_value(&field.name));
+    let fields = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
+    Entity { key: entity.key.clone(), fields, ..Entity::default() }
+}
+
+impl Matches for Found {
+    fn best(&self, _: &Plan, after: Option<&Position>, count: usize) -> Result<Vec<Ranked>> {
+        let start = self.0.partition_point(|(position, _)| after.is_some_and(|after| position.compare(after).is_le()));
+        let ranked = |number: usize| Ranked { position: self.0[number].0.clone(), address: (number, 0) };
+        Ok((start..self.0.len()).take(count).map(ranked).collect())
+    }
+
+    fn stored(&self, plan: &Plan, ranked: &Ranked) -> Result<Entity> {
+        Ok(stored_part(plan, &self.0[ranked.address.0].1))
+    }
+
+    fn summarize(&self, _: &Plan, summary: &mut Summary) -> Result<()> {
+        self.0.iter().try_for_each(|(_, entity)| summary.add(entity))
+    }
+
+    /// These scores do not depend on other entities, so a cursor's own still holds.
+    fn score(&self, _: &str) -> Result<Option<f32>> {
+        Ok(None)
+    }
+}

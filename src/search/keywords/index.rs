@@ -1,0 +1,109 @@
+//! One round of indexing: each pending entity gets rows under a new stamp, and loses its others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use super::super::backlog::{self, Backlog, Budget, Change, Progress};
+use super::super::table::SearchTable;
+use super::super::text::Analyzer;
+use super::super::{compute, concurrently, document};
+use super::rows::{self, Posting};
+use crate::layout::{keys, pending};
+use crate::model::{Key, Result};
+use crate::store::{IfMatch, Operation, Row, StoredRow};
+use crate::write::Writer;
+
+/// Entities of one round share a batch for each word that they share.
+const ROUND: Budget = Budget { rows: 250, bytes: 4 << 20 };
+
+struct Work<'a> {
+    change: &'a Change,
+    key: Key,
+    /// With its RowKey. `None` for a removal.
+    posting: Option<(String, Posting)>,
+}
+
+/// Returns where the next round starts.
+pub async fn index(table: SearchTable<'_>, writer: &Writer, from: &Progress) -> Result<Progress> {
+    let first_look = Backlog::read(table, from, ROUND).await?;
+    if first_look.rows.is_empty() {
+        return Ok(first_look.rest);
+    }
+    let keys = first_look.rows.iter().map(|row| keys::decode_key(&row.key[pending::PREFIX.len()..])).collect_vec();
+    let mut older = concurrently(keys.iter().flatten().map(|key| rows::lists(table, key))).await?.concat();
+
+    // The lists come first: no pending row that is read after them is older than what they list.
+    let backlog = first_look.read_again(table).await?;
+    let changes = backlog.changes(table).await?;
+    let works = compute(|| {
+        let mut analyzer = Analyzer::new(&table.collection.schema.language);
+        changes.iter().filter_map(|change| Work::new(table, change, &mut analyzer)).collect_vec()
+    });
+    let changed: BTreeSet<&str> = changes.iter().map(|change| change.key.as_str()).collect();
+    let postings = works.iter().filter_map(|work| work.posting.as_ref()).collect_vec();
+    older.retain(|list| changed.contains(rows::owner(&list.key)) && postings.iter().all(|(key, _)| *key != list.key));
+
+    // A list is written before its rows and deleted after them, so that no row is ever unaccounted for.
+    let lists = postings
+        .iter()
+        .map(|(key, posting)| (posting.list_partition.clone(), Operation::Upsert(Row::new(key, posting.list.clone()))));
+    write(table, lists.collect()).await?;
+    let words = postings.iter().flat_map(|(key, posting)| {
+        let row = Row::new(key, posting.columns.clone());
+        posting.partitions.iter().map(move |partition| (partition.clone(), Operation::Upsert(row.clone())))
+    });
+    write(table, words.collect()).await?;
+    remove(table, older.iter().map(|list| (&*list.key, &*list.partition, rows::listed_partitions(list))).collect())
+        .await?;
+
+    let overtaken = backlog.clear(table, writer, 0).await?;
+    let overtaken = works.iter().filter(|work| overtaken.contains(&work.change.key)).collect_vec();
+    concurrently(overtaken.into_iter().map(|work| work.withdraw_if_obsolete(table))).await?;
+    Ok(backlog.rest)
+}
+
+impl<'a> Work<'a> {
+    fn new(table: SearchTable<'_>, change: &'a Change, analyzer: &mut Analyzer) -> Option<Self> {
+        let layout = &table.collection.layout;
+        let posting = |entity| (rows::row_key(layout, change, entity), Posting::new(layout, entity, analyzer));
+        Some(Self { change, key: keys::decode_key(&change.key)?, posting: change.entity.as_ref().map(posting) })
+    }
+
+    /// Another indexer may have finished with a later state of the entity before these rows were written.
+    async fn withdraw_if_obsolete(&self, table: SearchTable<'_>) -> Result<()> {
+        let (Some((row_key, posting)), Some(indexed)) = (&self.posting, &self.change.entity) else { return Ok(()) };
+        let fingerprint = |entity| document::fingerprint(table.collection, entity);
+        let entity = document::fetch(table.context, table.collection, &self.key).await?;
+        let is_listed = |lists: Vec<StoredRow>| lists.iter().any(|list| list.key == *row_key);
+        let is_current = entity.as_ref().map(fingerprint) == Some(fingerprint(indexed))
+            && backlog::pending_etag(table, &self.key).await?.is_none()
+            && is_listed(rows::lists(table, &self.key).await?);
+        if is_current {
+            return Ok(());
+        }
+        remove(table, vec![(row_key, &posting.list_partition, posting.partitions.clone())]).await
+    }
+}
+
+/// Takes each RowKey out of the partitions of its words, and then out of that of its list.
+async fn remove(table: SearchTable<'_>, postings: Vec<(&str, &str, BTreeSet<String>)>) -> Result<()> {
+    let (mut words, mut lists) = (Vec::new(), Vec::new());
+    for (row_key, list_partition, partitions) in postings {
+        let delete = Operation::Delete(row_key.to_owned(), IfMatch::Any);
+        words.extend(partitions.into_iter().map(|partition| (partition, delete.clone())));
+        lists.push((list_partition.to_owned(), delete));
+    }
+    write(table, words).await?;
+    write(table, lists).await
+}
+
+/// Each operation comes with its partition.
+pub async fn write(table: SearchTable<'_>, operations: Vec<(String, Operation)>) -> Result<()> {
+    let mut grouped: BTreeMap<String, Vec<Operation>> = BTreeMap::new();
+    for (partition, operation) in operations {
+        grouped.entry(partition).or_default().push(operation);
+    }
+    let writes = grouped.iter_mut().map(|(partition, operations)| table.write(partition, std::mem::take(operations)));
+    concurrently(writes).await.map(drop)
+}

@@ -1,0 +1,45 @@
+//! The entities that match one search, as either layout offers them.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::facets::Summary;
+use super::plan::Plan;
+use crate::model::{Entity, Result};
+
+/// A place in the order of hits: by the fields asked for, then best score first, then by key.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Position<K = String> {
+    pub order: String,
+    pub score: f32,
+    /// The encoded key, or anything that sorts as it does.
+    pub key: K,
+}
+
+impl<K: Ord> Position<K> {
+    pub fn compare(&self, other: &Self) -> Ordering {
+        self.order.cmp(&other.order).then(other.score.total_cmp(&self.score)).then(self.key.cmp(&other.key))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Ranked {
+    pub position: Position,
+    /// Where its [`Matches`] keeps it.
+    pub address: (usize, u32),
+}
+
+/// They do not change, however long a caller takes to read them.
+pub trait Matches: Send + Sync {
+    /// The first `count` that come after `after`, in order.
+    fn best(&self, plan: &Plan, after: Option<&Position>, count: usize) -> Result<Vec<Ranked>>;
+
+    /// The key and the stored fields.
+    fn stored(&self, plan: &Plan, ranked: &Ranked) -> Result<Entity>;
+
+    fn summarize(&self, plan: &Plan, summary: &mut Summary) -> Result<()>;
+
+    /// The score of the entity with this encoded key, if its words match.
+    fn score(&self, key: &str) -> Result<Option<f32>>;
+}

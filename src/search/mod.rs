@@ -1,0 +1,164 @@
+//! Finds entities by their words. Writers leave pending rows, an indexer moves them into the index, and
+//! a searcher lays what is still pending over the index, so that it is never stale.
+
+mod backlog;
+mod cursor;
+mod document;
+mod facets;
+mod indexer;
+mod keywords;
+mod matches;
+mod plan;
+mod request;
+mod results;
+mod segments;
+mod table;
+mod text;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::time::Instant;
+
+pub use request::{Bucket, Facet, FacetCounts, FacetRange, Hit, Page, Request};
+pub use results::Results;
+
+use self::backlog::{Backlog, Budget};
+use self::indexer::Indexers;
+use self::plan::Plan;
+use self::segments::{Segments, Snapshot};
+use self::table::SearchTable;
+use crate::catalog::{Catalog, Collection, Context};
+use crate::model::{CollectionId, ErrorKind, Key, Result, SearchLayout};
+use crate::store::StoreError;
+use crate::write::Writer;
+
+/// How many storage requests one piece of work has in flight.
+const CONCURRENT_REQUESTS: usize = 32;
+/// The most that a searcher lays over the index. With more pending, it waits for the indexer.
+const OVERLAY: Budget = Budget { rows: 1_000, bytes: 4 << 20 };
+
+pub struct Search {
+    context: Context,
+    catalog: Arc<Catalog>,
+    writer: Arc<Writer>,
+    segments: Segments,
+    indexers: Indexers,
+    this: Weak<Self>,
+}
+
+impl Search {
+    /// The cache's folder is this replica's alone, and is made when it is first needed.
+    pub fn new(context: Context, catalog: Arc<Catalog>, writer: Arc<Writer>, cache_dir: PathBuf) -> Arc<Self> {
+        let (segments, indexers) = (Segments::new(cache_dir), Indexers::default());
+        Arc::new_cyclic(|this| Self { context, catalog, writer, segments, indexers, this: Weak::clone(this) })
+    }
+
+    pub async fn search(&self, id: &CollectionId, request: &Request) -> Result<Results> {
+        self.catalog.read(id, |collection| self.search_in(collection, request)).await
+    }
+
+    /// Indexes all that is pending now, and collects old files.
+    pub async fn catch_up(&self, collection: &Arc<Collection>) -> Result<()> {
+        let Some(table) = SearchTable::of(&self.context, collection) else { return Ok(()) };
+        self.drain(table).await?;
+        if has_keywords(collection) { Ok(()) } else { segments::collect_garbage(table).await }
+    }
+
+    /// The entities that the index has wrong, lacks, or should not have. Writes may go on meanwhile.
+    pub async fn disagreements(&self, collection: &Arc<Collection>) -> Result<Vec<Key>> {
+        match SearchTable::of(&self.context, collection) {
+            None => Ok(Vec::new()),
+            Some(table) if has_keywords(collection) => keywords::disagreements(table).await,
+            Some(table) => segments::disagreements(self, table).await,
+        }
+    }
+
+    /// Describes the damage that reindexing entities cannot undo and, with `repair`, cuts it out. Until
+    /// then the other calls may fail; afterwards, [`Self::disagreements`] names what must be reindexed.
+    pub async fn mend(&self, collection: &Arc<Collection>, repair: bool) -> Result<Vec<String>> {
+        let Some(table) = SearchTable::of(&self.context, collection) else { return Ok(Vec::new()) };
+        let mut found = Vec::new();
+        if self.context.store.get(table.name, "any", "any").await == Err(StoreError::Absent) {
+            // A drop deletes the table too, but marks the catalog first.
+            table.check_current(self.catalog.reload(&collection.id).await?.version)?;
+            found.push(format!("the search table {} is missing", table.name));
+            if !repair {
+                return Ok(found);
+            }
+            self.context.store.create_table(table.name).await?;
+        }
+        found.append(&mut if has_keywords(collection) {
+            keywords::mend(table, repair).await?
+        } else {
+            segments::mend(table, &self.writer, repair).await?
+        });
+        Ok(found)
+    }
+
+    /// Lets go of a dropped collection's index.
+    pub fn forget(&self, collection: &Collection) {
+        collection.search_table.iter().for_each(|table| self.segments.forget(table));
+    }
+
+    async fn search_in(&self, collection: Arc<Collection>, request: &Request) -> Result<Results> {
+        let table = SearchTable::of(&self.context, &collection).filter(|_| collection.schema.is_searched());
+        let table = table.ok_or_else(|| {
+            ErrorKind::NotSupported.because(format!("{} has no field declared with search = true", collection.id))
+        })?;
+        let plan = Plan::new(Arc::clone(&collection), request.clone(), self.context.clock.now())?;
+        let after = request.cursor.as_deref().map(|cursor| cursor::read(&plan, cursor)).transpose()?;
+        let matches = if has_keywords(&collection) {
+            keywords::find(table, &plan, &self.backlog(table).await?).await?
+        } else {
+            let snapshot = match request.allow_stale.then(|| self.segments.recent_snapshot(table)).flatten() {
+                Some(recent) => recent,
+                None => self.snapshot(table).await?,
+            };
+            segments::find(&self.context, &plan, snapshot).await?
+        };
+        compute(|| Results::new(self.context.clone(), plan, matches, after))
+    }
+
+    async fn snapshot(&self, table: SearchTable<'_>) -> Result<Snapshot> {
+        let began = Instant::now();
+        self.segments.snapshot(table, &self.backlog(table).await?, began).await
+    }
+
+    /// Every write acknowledged so far that the latest index may lack.
+    async fn backlog(&self, table: SearchTable<'_>) -> Result<Backlog> {
+        let backlog = Backlog::read(table, &backlog::start(table.collection), OVERLAY).await?;
+        // The replica that wrote them may be gone.
+        if !backlog.rows.is_empty() {
+            self.wake(&table.collection.id);
+        }
+        if backlog.rest.is_empty() {
+            return Ok(backlog);
+        }
+        drop(backlog);
+        self.drain(table).await.map(|()| Backlog::default())
+    }
+}
+
+fn has_keywords(collection: &Collection) -> bool {
+    collection.schema.search_layout == Some(SearchLayout::Keywords)
+}
+
+/// Runs requests side by side, a bounded number at a time, and gives their results in order.
+fn concurrently<T, F>(requests: impl Iterator<Item = F>) -> impl Future<Output = Result<Vec<T>>>
+where
+    F: Future<Output = Result<T>>,
+{
+    stream::iter(requests.collect::<Vec<F>>()).buffered(CONCURRENT_REQUESTS).try_collect()
+}
+
+/// Runs work that may take long without holding up other tasks. On one thread, as in the simulation,
+/// it runs in place, which keeps the order of events the same on every run.
+fn compute<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}

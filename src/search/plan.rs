@@ -1,0 +1,168 @@
+//! A request, checked against the schema.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::Request;
+use super::facets::Counter;
+use super::text::{self, Analyzer, Clause, Pattern, Reading, Role};
+use crate::catalog::Collection;
+use crate::filter::Filter;
+use crate::layout::{Layout, Part};
+use crate::model::{Entity, Error, ErrorKind, Field, Kind, Property, Result, Schema, SearchLayout, Timestamp, excerpt};
+
+const TEXT_BYTES: usize = 16 * 1024;
+const OFFSET: usize = 10_000;
+const ORDER_FIELDS: usize = 8;
+const FACETS: usize = 20;
+/// Values that agree this far, once encoded, count as equal in an order. It bounds memory and cursors.
+const ORDER_CHARACTERS: usize = 1_024;
+
+#[derive(Clone)]
+pub struct Plan {
+    pub collection: Arc<Collection>,
+    pub request: Request,
+    /// What an entity must match: all of them or, with `any`, one.
+    pub wanted: Vec<Clause>,
+    /// Stop words, which add to the score of a search for all words.
+    pub optional: Vec<Clause>,
+    pub excluded: Vec<Clause>,
+    pub filter: Option<Filter>,
+    pub order: Vec<Part>,
+    pub highlight: Vec<Field>,
+    /// Entities that expire by this time are gone.
+    pub now: Timestamp,
+}
+
+impl Plan {
+    pub fn new(collection: Arc<Collection>, request: Request, now: Timestamp) -> Result<Self> {
+        let schema = &collection.layout.schema;
+        check_limits(&request)?;
+        let field = request.field.as_deref().map(|name| searched(schema, name)).transpose()?;
+        let reading = Reading {
+            field: field.map(|field| field.name.as_str()),
+            as_you_type: request.as_you_type,
+            fuzzy: request.fuzzy,
+        };
+        let clauses = text::parse(&request.text, schema, reading, &mut Analyzer::new(&schema.language));
+        if schema.search_layout == Some(SearchLayout::Keywords) {
+            check_keywords(&request, &clauses)?;
+        }
+        let (excluded, clauses): (Vec<Clause>, Vec<Clause>) = clauses.into_iter().partition(|clause| clause.excluded);
+        // A text with nothing but minor words is taken at its word.
+        let needed = if request.any { Role::Content } else { Role::Filler };
+        let needed = clauses.iter().map(|clause| clause.role).max().map_or(needed, |best| best.min(needed));
+        let (wanted, mut optional): (Vec<Clause>, Vec<Clause>) =
+            clauses.into_iter().partition(|clause| clause.role >= needed);
+        optional.retain(|_| !request.any);
+
+        let filter = Some(request.filter.compile(schema)?).filter(|filter| *filter != Filter::EVERYTHING);
+        for property in filter.iter().flat_map(Filter::properties) {
+            stored(schema, &property.name).map_err(|error| error.at("filter"))?;
+        }
+        let order = request.order_by.iter().map(|order| {
+            let property = stored(schema, &order.field)?;
+            if property.field_type.list || property.field_type.kind == Kind::Json {
+                return Err(Error::invalid("lists and json have no order").in_field(&property.name));
+            }
+            Ok(Part { property, descending: order.descending })
+        });
+        let order = order.collect::<Result<_>>().map_err(|error| error.at("order_by"))?;
+        let highlight = request.highlight.iter().map(|name| match searched(schema, name)? {
+            field if field.stored || request.entities => Ok(field.clone()),
+            field => Err(Error::invalid("it is not stored, so ask for whole entities too").in_field(&field.name)),
+        });
+        let highlight = highlight.collect::<Result<Vec<Field>>>().map_err(|error| error.at("highlight"))?;
+        let highlight = highlight.into_iter().unique_by(|field| field.name.clone()).collect();
+        let plan = Self { collection, request, wanted, optional, excluded, filter, order, highlight, now };
+        plan.counters().map(|_| plan)
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.collection.layout
+    }
+
+    pub fn counters(&self) -> Result<Vec<Counter>> {
+        let counter = |facet: &super::Facet| Counter::new(stored(&self.layout().schema, &facet.field)?, facet);
+        self.request.facets.iter().map(counter).collect::<Result<_>>().map_err(|error| error.at("facets"))
+    }
+
+    /// With no word to look for, blank text matches everything, and text such as `?!` nothing.
+    pub fn starts_from_everything(&self) -> bool {
+        self.wanted.is_empty() && (!self.excluded.is_empty() || matches!(self.request.text.trim(), "" | "*"))
+    }
+
+    pub fn admits(&self, entity: &Entity) -> bool {
+        !entity.times.is_expired(self.now) && self.filter.as_ref().is_none_or(|filter| filter.matches(entity))
+    }
+
+    /// Text that sorts as the entity does.
+    pub fn order_of(&self, entity: &Entity) -> String {
+        let encode = |part: &Part| {
+            let mut encoded = part.encode(&entity.value(&part.property.name));
+            encoded.truncate(ORDER_CHARACTERS);
+            encoded
+        };
+        self.order.iter().map(encode).collect()
+    }
+
+    /// The fields that the filter and the order read.
+    pub fn compared_fields(&self) -> Vec<&Field> {
+        let ordered = self.order.iter().map(|part| &part.property);
+        let properties = self.filter.iter().flat_map(Filter::properties).chain(ordered).collect_vec();
+        self.stored_fields().filter(|field| properties.iter().any(|property| property.name == field.name)).collect()
+    }
+
+    pub fn stored_fields(&self) -> impl Iterator<Item = &Field> {
+        self.layout().schema.fields.iter().filter(|field| field.stored)
+    }
+}
+
+fn check_limits(request: &Request) -> Result<()> {
+    let limits = [
+        ("the text's length in bytes", request.text.len(), TEXT_BYTES),
+        ("offset", request.offset, OFFSET),
+        ("page_size", request.page_size.unwrap_or(0), crate::store::limits::PAGE_ROWS),
+        ("the number of fields in order_by", request.order_by.len(), ORDER_FIELDS),
+        ("the number of facets", request.facets.len(), FACETS),
+    ];
+    match limits.into_iter().find(|(_, given, limit)| given > limit) {
+        Some((what, given, limit)) => Err(Error::limit(format!("{what} is {given}, and the limit is {limit}"))),
+        None => Ok(()),
+    }
+}
+
+fn check_keywords(request: &Request, clauses: &[Clause]) -> Result<()> {
+    let uses = |test: fn(&Clause) -> bool| clauses.iter().any(test);
+    let features = [
+        (request.as_you_type, "searching as you type"),
+        (request.fuzzy, "typo tolerance"),
+        (request.expand, "expansion"),
+        (request.allow_stale, "a stale answer"),
+        (!request.highlight.is_empty(), "highlighting"),
+        (request.field.is_some() || uses(|clause| clause.field.is_some()), "searching one field"),
+        (uses(|clause| clause.excluded), "an -exclusion"),
+        (uses(|clause| matches!(clause.pattern, Pattern::Phrase(_))), "a \"phrase\""),
+        (uses(|clause| matches!(clause.pattern, Pattern::Loose(..))), "a prefix*"),
+    ];
+    match features.into_iter().find(|(used, _)| *used) {
+        Some((_, feature)) => Err(ErrorKind::NotSupported.because(format!(
+            "{feature} needs the segments search layout, and this collection has the keywords layout"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn searched<'a>(schema: &'a Schema, name: &str) -> Result<&'a Field> {
+    let field = schema.field(name)?;
+    if field.search { Ok(field) } else { Err(Error::invalid(format!("field {} is not searched", excerpt(name)))) }
+}
+
+fn stored(schema: &Schema, name: &str) -> Result<Property> {
+    let property = schema.property(name)?;
+    if matches!(property.name.as_str(), "id" | "partition") || schema.field(name).is_ok_and(|field| field.stored) {
+        return Ok(property);
+    }
+    Err(Error::invalid("a search can use only id, partition and fields declared with stored = true").in_field(name))
+}

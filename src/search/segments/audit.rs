@@ -1,0 +1,111 @@
+//! Checks the index against the entities, and its files against the manifest.
+
+use itertools::izip;
+
+use super::super::table::SearchTable;
+use super::super::{Search, backlog, compute, concurrently, document};
+use super::commit::commit;
+use super::format::Record;
+use super::manifest::Manifest;
+use crate::layout::keys;
+use crate::model::{Entity, ErrorKind, Key, Result};
+use crate::write::Writer;
+
+/// How many suspects' entities are in memory at once.
+const RECHECKED_TOGETHER: usize = 64;
+const ATTEMPTS: usize = 10;
+/// A lost manifest may have been some generations past the floor, and replicas may still have it open.
+const GENERATIONS_SKIPPED: i64 = 1_000_000;
+
+pub async fn disagreements(search: &Search, table: SearchTable<'_>) -> Result<Vec<Key>> {
+    let mut confirmed = Vec::new();
+    for suspects in suspects(search, table).await?.chunks(RECHECKED_TOGETHER) {
+        // Entity and index are each read on both sides of the other. Where neither changed, they were
+        // seen at one moment.
+        let before = observe(search, table, suspects).await?;
+        let after = observe(search, table, suspects).await?;
+        for (key, before, after) in izip!(suspects, before, after) {
+            let wanted = after.0.as_ref().map(|entity| document::fingerprint(table.collection, entity));
+            if before == after && wanted != after.1.map(|record| record.fingerprint) {
+                confirmed.push(key.clone());
+            }
+        }
+    }
+    Ok(confirmed)
+}
+
+/// The keys that differ between one snapshot and a scan, if only because they were written meanwhile.
+async fn suspects(search: &Search, table: SearchTable<'_>) -> Result<Vec<Key>> {
+    let snapshot = search.snapshot(table).await?;
+    let mut unseen: Vec<_> = snapshot.segments.iter().map(|segment| segment.alive().clone()).collect();
+    let mut suspects = Vec::new();
+    let compare = |key: &str, entity: Entity| {
+        let address = snapshot.find(key)?.inspect(|(segment, document)| unseen[*segment].remove(*document));
+        let indexed = address.map(|address| snapshot.record(address)).transpose()?;
+        if indexed.is_none_or(|record| record.fingerprint != document::fingerprint(table.collection, &entity)) {
+            suspects.push(entity.key);
+        }
+        Ok(())
+    };
+    document::scan(table, compare).await?;
+    compute(|| {
+        for (segment, unseen) in unseen.iter().enumerate() {
+            for document in (0..unseen.max_value()).filter(|document| unseen.contains(*document)) {
+                suspects.push(snapshot.record((segment, document))?.key());
+            }
+        }
+        Ok(suspects)
+    })
+}
+
+async fn observe(
+    search: &Search,
+    table: SearchTable<'_>,
+    keys: &[Key],
+) -> Result<Vec<(Option<Entity>, Option<Record>)>> {
+    let entities = concurrently(keys.iter().map(|key| document::fetch(table.context, table.collection, key))).await?;
+    let snapshot = search.snapshot(table).await?;
+    let indexed =
+        |key: &Key| snapshot.find(&keys::encode_key(key))?.map(|address| snapshot.record(address)).transpose();
+    entities.into_iter().zip(keys).map(|(entity, key)| Ok((entity, indexed(key)?))).collect()
+}
+
+/// Reads every file from the table, whatever the cache has. A repair leaves the damaged ones out.
+pub async fn mend(table: SearchTable<'_>, writer: &Writer, repair: bool) -> Result<Vec<String>> {
+    let mut intact = Vec::new();
+    for _ in 0..ATTEMPTS {
+        let floor = backlog::highest_floor(table).await?;
+        let row = Manifest::row(table).await?;
+        let (mut manifest, mut found) = match Manifest::decode(row.as_ref()) {
+            Ok(manifest) if manifest.generation >= floor => (manifest, Vec::new()),
+            Ok(manifest) => (manifest, vec!["the search manifest is missing or out of date".to_owned()]),
+            Err(error) if error.kind != ErrorKind::Damaged => return Err(error),
+            Err(_) => (Manifest::default(), vec!["the search manifest cannot be read".to_owned()]),
+        };
+        for file in manifest.files() {
+            if intact.contains(file) || file.download(table).await?.is_some() {
+                intact.push(file.clone());
+            } else {
+                found.push(format!("the search file {} is missing or altered", file.name));
+            }
+        }
+        if found.is_empty() {
+            return Ok(found);
+        }
+        if Manifest::row(table).await? != row {
+            continue;
+        }
+        if !repair {
+            return Ok(found);
+        }
+        manifest.entries.retain(|entry| entry.files().all(|file| intact.contains(file)));
+        manifest.generation = manifest.generation.max(floor).saturating_add(GENERATIONS_SKIPPED);
+        // Where the commit is refused, it may have been by an earlier copy of itself.
+        let is_done = commit(table, &manifest, row.map(|row| row.etag), &[]).await?
+            || Manifest::read(table).await.is_ok_and(|(now, _)| now.generation >= manifest.generation);
+        if is_done {
+            return backlog::raise_floors(table, writer, manifest.generation).await.map(|()| found);
+        }
+    }
+    Err(ErrorKind::Unavailable.because("the search index changed faster than it could be checked"))
+}

@@ -1,0 +1,81 @@
+//! Immutable files, kept as rows `file@{generation built on}-{random}@{chunk}`.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tantivy::directory::OwnedBytes;
+
+use super::super::table::SearchTable;
+use super::PARTITION;
+use super::manifest::Manifest;
+use crate::layout::cells;
+use crate::model::{Random, Result};
+use crate::store::{Columns, IfMatch, KeyRange, Operation, Row, limits};
+
+const PREFIX: &str = "file@";
+const DATA: &str = "data";
+/// Three such rows fill a batch.
+const CHUNK_BYTES: usize = 16 * limits::CELL_BYTES;
+const CHUNKS_IN_A_PAGE: usize = 4;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct File {
+    pub name: String,
+    pub size: usize,
+    /// In hex.
+    pub sha256: String,
+}
+
+impl File {
+    pub fn new(bytes: &[u8], built_on: i64, random: &Random) -> Self {
+        let name = format!("{}-{}", generation_text(built_on), random.token());
+        Self { name, size: bytes.len(), sha256: hex::encode(Sha256::digest(bytes)) }
+    }
+
+    pub fn is(&self, bytes: &[u8]) -> bool {
+        bytes.len() == self.size && hex::encode(Sha256::digest(bytes)) == self.sha256
+    }
+
+    pub fn upserts(&self, bytes: &OwnedBytes) -> Vec<Operation> {
+        let bytes = Bytes::from_owner(bytes.clone());
+        let upsert = |(number, chunk): (usize, &[u8])| {
+            let mut columns = Columns::new();
+            cells::write_bytes(&mut columns, DATA, &bytes.slice_ref(chunk));
+            Operation::Upsert(Row::new(format!("{}{number:05}", self.row_prefix()), columns))
+        };
+        bytes.chunks(CHUNK_BYTES).enumerate().map(upsert).collect()
+    }
+
+    /// `None` where the rows are missing or altered.
+    pub async fn download(&self, table: SearchTable<'_>) -> Result<Option<Vec<u8>>> {
+        let mut rows = table.read(table.scan(PARTITION, KeyRange::prefix(&self.row_prefix())).limit(CHUNKS_IN_A_PAGE));
+        let mut bytes = Vec::new();
+        while bytes.len() < self.size {
+            let Some(row) = rows.next().await? else { return Ok(None) };
+            bytes.extend_from_slice(&cells::read_bytes(&row.columns, DATA));
+        }
+        Ok(self.is(&bytes).then_some(bytes))
+    }
+
+    fn row_prefix(&self) -> String {
+        format!("{PREFIX}{}@", self.name)
+    }
+}
+
+fn generation_text(generation: i64) -> String {
+    format!("{generation:012}")
+}
+
+/// Deletes the files that no manifest from this one on can name: those that it does not name, and that
+/// were built on an earlier one. An indexer that built on this one may be stalled, and may yet commit.
+pub async fn collect_garbage(table: SearchTable<'_>, manifest: &Manifest) -> Result<()> {
+    let earlier = KeyRange::new(PREFIX, format!("{PREFIX}{}", generation_text(manifest.generation)));
+    let mut rows = table.read(table.scan(PARTITION, earlier).select(&[]));
+    let named: Vec<String> = manifest.files().map(File::row_prefix).collect();
+    while !rows.is_finished() {
+        let keys = rows.next_page().await?.into_iter().map(|row| row.key);
+        let garbage = keys.filter(|key| !named.iter().any(|prefix| key.starts_with(prefix)));
+        table.write(PARTITION, garbage.map(|key| Operation::Delete(key, IfMatch::Any)).collect()).await?;
+    }
+    Ok(())
+}

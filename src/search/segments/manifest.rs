@@ -1,0 +1,72 @@
+//! The row that names an index's live files. Replacing it is what commits a change to the index.
+
+use serde::{Deserialize, Serialize};
+
+use super::super::table::{SearchTable, damaged};
+use super::PARTITION;
+use super::files::File;
+use crate::layout::cells;
+use crate::model::{ErrorKind, Result};
+use crate::store::{Cell, Columns, ETag, IfMatch, Operation, Row, StoredRow};
+
+const ROW: &str = "manifest";
+const FORMAT_COLUMN: &str = "format";
+const CONTENTS_COLUMN: &str = "contents";
+/// Covers the manifest, the files, and how text becomes words.
+const FORMAT: i32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// Rises with every commit. Zero is the index before its first.
+    pub generation: i64,
+    /// The version of the layout that the last commit was made under.
+    pub layout_version: u32,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub segment: File,
+    /// `None` while all of its documents are alive.
+    pub alive: Option<File>,
+}
+
+impl Entry {
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        [&self.segment].into_iter().chain(&self.alive)
+    }
+}
+
+impl Manifest {
+    /// With the ETag to replace it under, if it exists.
+    pub async fn read(table: SearchTable<'_>) -> Result<(Self, Option<ETag>)> {
+        let row = Self::row(table).await?;
+        Ok((Self::decode(row.as_ref())?, row.map(|row| row.etag)))
+    }
+
+    pub async fn row(table: SearchTable<'_>) -> Result<Option<StoredRow>> {
+        table.get(PARTITION, ROW).await
+    }
+
+    pub fn decode(row: Option<&StoredRow>) -> Result<Self> {
+        let Some(row) = row else { return Ok(Self::default()) };
+        if row.integer(FORMAT_COLUMN).is_some_and(|format| format > FORMAT.into()) {
+            return Err(ErrorKind::NewerFormat.because("a newer release wrote the search index; upgrade this server"));
+        }
+        serde_json::from_str(&cells::read_text(&row.columns, CONTENTS_COLUMN))
+            .map_err(|error| damaged(format_args!("its manifest cannot be read: {error}")))
+    }
+
+    pub fn replacing(&self, etag: Option<ETag>) -> Operation {
+        let mut columns = Columns::from([(FORMAT_COLUMN.to_owned(), Cell::Int32(FORMAT))]);
+        cells::write_text(&mut columns, CONTENTS_COLUMN, &serde_json::json!(self).to_string());
+        match etag {
+            Some(etag) => Operation::Replace(Row::new(ROW, columns), IfMatch::ETag(etag)),
+            None => Operation::Insert(Row::new(ROW, columns)),
+        }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.entries.iter().flat_map(Entry::files)
+    }
+}

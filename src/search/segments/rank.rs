@@ -1,0 +1,180 @@
+//! Finds the best matches in a snapshot.
+
+use std::ops::Bound;
+
+use itertools::Itertools;
+use tantivy::query::Weight;
+use tantivy::{DocId, DocSet, TERMINATED};
+
+use super::super::facets::Summary;
+use super::super::matches::{Matches, Position, Ranked};
+use super::super::plan::Plan;
+use super::query::{self, Expansion};
+use super::segment::Segment;
+use super::snapshot::Snapshot;
+use crate::model::{Entity, Result};
+
+/// A score's last bits depend on the order in which its terms were added up, so they are dropped.
+const SCORE_MASK: u32 = !0xFF;
+
+pub struct Ranker {
+    snapshot: Snapshot,
+    weight: Box<dyn Weight>,
+}
+
+/// A match within one segment, whose key is known only by its rank there.
+type Candidate = (Position<u64>, DocId);
+
+impl Ranker {
+    pub fn new(plan: &Plan, snapshot: Snapshot, expansion: &Expansion) -> Result<Self> {
+        Ok(Self { weight: query::weight(plan, &snapshot, expansion)?, snapshot })
+    }
+
+    /// The segment's first `count` matches after `after`. Where they go by score, none scores below `least`.
+    fn candidates(
+        &self,
+        plan: &Plan,
+        segment: &Segment,
+        after: Option<&Position>,
+        count: usize,
+        mut least: f32,
+    ) -> tantivy::Result<Vec<Candidate>> {
+        let start = after.map(|after| start_within(segment, after)).transpose()?;
+        let fields = plan.compared_fields();
+        let records = (plan.filter.is_some() || !plan.order.is_empty()).then(|| segment.records()).transpose()?;
+        let mut found: Vec<Candidate> = Vec::new();
+        let mut worst: Option<Position<u64>> = None;
+        let mut consider = |document: DocId, score: f32, least: &mut f32| -> tantivy::Result<()> {
+            let key = segment.keys().ords().first(document).unwrap_or_default();
+            let mut position = Position { order: String::new(), score: rounded(score), key };
+            let is_wanted = |position: &Position<u64>| {
+                start.as_ref().is_none_or(|start| position.compare(start).is_ge())
+                    && worst.as_ref().is_none_or(|worst| position.compare(worst).is_lt())
+            };
+            if (plan.order.is_empty() && !is_wanted(&position)) || !segment.is_visible(document, plan.now) {
+                return Ok(());
+            }
+            if let Some(records) = &records {
+                let entity = records.get(document)?.into_entity(plan.layout(), fields.iter().copied());
+                position.order = plan.order_of(&entity);
+                if !is_wanted(&position) || !plan.admits(&entity) {
+                    return Ok(());
+                }
+            }
+            found.push((position, document));
+            if found.len() == 2 * count {
+                keep_best(&mut found, count);
+                worst = found.last().map(|(position, _)| position.clone());
+                *least = worst.as_ref().filter(|_| plan.order.is_empty()).map_or(*least, |worst| worst.score);
+            }
+            Ok(())
+        };
+        let threshold = least.next_down();
+        let mut outcome = Ok(());
+        let mut visit = |document: DocId, score: f32| {
+            if outcome.is_ok() && score >= least {
+                outcome = consider(document, score, &mut least);
+            }
+            // A match that ties may still win by its key.
+            least.next_down()
+        };
+        // Skipping rests on bounds that are slightly off where segments differ in their average length.
+        // That is a fair price for the best few, but a caller who sets no limit must get every match.
+        if after.is_none() && plan.order.is_empty() && plan.request.limit.is_some() {
+            self.weight.for_each_pruning(threshold, segment.reader(), &mut visit)?;
+        } else {
+            self.weight.for_each(segment.reader(), &mut |document, score| _ = visit(document, score))?;
+        }
+        keep_best(&mut found, count);
+        outcome.map(|()| found)
+    }
+}
+
+impl Matches for Ranker {
+    fn best(&self, plan: &Plan, after: Option<&Position>, count: usize) -> Result<Vec<Ranked>> {
+        let mut best: Vec<Ranked> = Vec::new();
+        for (number, segment) in self.snapshot.segments.iter().enumerate() {
+            let last = best.get(count - 1).filter(|_| plan.order.is_empty());
+            let least = last.map_or(f32::MIN, |last| last.position.score);
+            best.append(&mut with_keys(segment, number, self.candidates(plan, segment, after, count, least)?)?);
+            best.sort_by(|a, b| a.position.compare(&b.position));
+            best.truncate(count);
+        }
+        Ok(best)
+    }
+
+    fn stored(&self, plan: &Plan, ranked: &Ranked) -> Result<Entity> {
+        Ok(self.snapshot.record(ranked.address)?.into_entity(plan.layout(), plan.stored_fields()))
+    }
+
+    fn summarize(&self, plan: &Plan, summary: &mut Summary) -> Result<()> {
+        let is_counted = |name: &String| summary.counters.iter().any(|counter| counter.property.name == *name);
+        let counted = plan.stored_fields().filter(|field| is_counted(&field.name));
+        let fields = counted.chain(plan.compared_fields()).unique_by(|field| &field.name).collect_vec();
+        let needs_records = plan.filter.is_some() || !summary.counters.is_empty();
+        for segment in self.snapshot.segments.iter() {
+            let records = segment.records()?;
+            let mut matching = self.weight.scorer(segment.reader(), 1.0)?;
+            let first = matching.doc();
+            let documents =
+                std::iter::successors(Some(first), |last| (*last != TERMINATED).then(|| matching.advance()));
+            for document in
+                documents.filter(|document| *document != TERMINATED && segment.is_visible(*document, plan.now))
+            {
+                if !needs_records {
+                    summary.total += 1;
+                    continue;
+                }
+                let entity = records.get(document)?.into_entity(plan.layout(), fields.iter().copied());
+                if plan.admits(&entity) {
+                    summary.add(&entity)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn score(&self, key: &str) -> Result<Option<f32>> {
+        let Some((number, document)) = self.snapshot.find(key)? else { return Ok(None) };
+        let mut matching = self.weight.scorer(self.snapshot.segments[number].reader(), 1.0)?;
+        let is_match = matching.doc() <= document && matching.seek(document) == document;
+        Ok(is_match.then(|| rounded(matching.score())))
+    }
+}
+
+fn rounded(score: f32) -> f32 {
+    f32::from_bits(score.to_bits() & SCORE_MASK)
+}
+
+fn keep_best(candidates: &mut Vec<Candidate>, count: usize) {
+    if candidates.len() > count {
+        candidates.select_nth_unstable_by(count - 1, |a, b| a.0.compare(&b.0));
+        candidates.truncate(count);
+    }
+}
+
+/// The first position in the segment that comes after `after`.
+fn start_within(segment: &Segment, after: &Position) -> tantivy::Result<Position<u64>> {
+    let bounds = segment.keys().dictionary().term_bounds_to_ord(Bound::Excluded(&after.key), Bound::Unbounded)?;
+    let key = match bounds.0 {
+        Bound::Included(rank) => rank,
+        Bound::Excluded(rank) => rank.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    Ok(Position { order: after.order.clone(), score: after.score, key })
+}
+
+fn with_keys(segment: &Segment, number: usize, mut candidates: Vec<Candidate>) -> tantivy::Result<Vec<Ranked>> {
+    candidates.sort_unstable_by_key(|(position, _)| position.key);
+    let ranks = candidates.iter().map(|(position, _)| position.key).collect_vec();
+    let mut keys = Vec::with_capacity(ranks.len());
+    segment
+        .keys()
+        .dictionary()
+        .sorted_ords_to_term_cb(&ranks, |key| keys.push(String::from_utf8_lossy(key).into_owned()))?;
+    let ranked = |((Position { order, score, .. }, document), key): (Candidate, String)| Ranked {
+        position: Position { order, score, key },
+        address: (number, document),
+    };
+    Ok(candidates.into_iter().zip(keys).map(ranked).collect())
+}

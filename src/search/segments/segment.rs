@@ -1,0 +1,167 @@
+//! An immutable set of indexed entities, and which of them still count.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+use prost::Message;
+use tantivy::columnar::{BytesColumn, Column};
+use tantivy::directory::{OwnedBytes, RamDirectory};
+use tantivy::fastfield::AliveBitSet;
+use tantivy::indexer::merge_filtered_segments;
+use tantivy::schema::{IndexRecordOption, Value};
+use tantivy::store::StoreReader;
+use tantivy::{BitSet, DocId, DocSet, Index, SegmentReader, TantivyDocument, Term};
+
+use super::super::backlog::Change;
+use super::super::text::Analyzer;
+use super::bundle;
+use super::format::{self, Record};
+use crate::layout::Layout;
+use crate::model::Timestamp;
+
+/// It only sizes tantivy's first hash table.
+const MEMORY_PER_ENTITY: usize = 16 * 1024;
+const LEAST_MEMORY: usize = 256 * 1024;
+const MOST_MEMORY: usize = 16 * 1024 * 1024;
+
+struct Opened {
+    bytes: OwnedBytes,
+    segment: tantivy::Segment,
+    reader: SegmentReader,
+    keys: BytesColumn,
+    expires: Option<Column<i64>>,
+}
+
+#[derive(Clone)]
+pub struct Segment {
+    opened: Arc<Opened>,
+    alive: Arc<BitSet>,
+}
+
+impl Segment {
+    pub fn open(bytes: OwnedBytes) -> tantivy::Result<Self> {
+        let segment = bundle::unpack(bytes.clone())?;
+        let reader = SegmentReader::open(&segment)?;
+        let keys = reader.fast_fields().bytes(format::KEY_COLUMN)?.ok_or_else(|| invalid("a segment has no keys"))?;
+        let expires = reader.fast_fields().column_opt(format::EXPIRES_COLUMN)?;
+        let expires = expires.filter(|column: &Column<i64>| column.values.num_vals() > 0);
+        let alive = Arc::new(BitSet::with_max_value_and_full(reader.max_doc()));
+        Ok(Self { opened: Arc::new(Opened { bytes, segment, reader, keys, expires }), alive })
+    }
+
+    /// `None` where every change is a removal.
+    pub fn build(layout: &Layout, changes: &[Change]) -> tantivy::Result<Option<Self>> {
+        if changes.iter().all(|change| change.entity.is_none()) {
+            return Ok(None);
+        }
+        let directory = RamDirectory::create();
+        let memory = (changes.len() * MEMORY_PER_ENTITY).clamp(LEAST_MEMORY, MOST_MEMORY);
+        let builder = Index::builder().schema(format::SCHEMA.clone()).settings(format::settings());
+        let mut writer = builder.single_segment_index_writer(directory.clone(), memory)?;
+        let mut analyzer = Analyzer::new(&layout.schema.language);
+        for Change { key, entity, .. } in changes {
+            if let Some(entity) = entity {
+                writer.add_document(format::encode(layout, key, entity, &mut analyzer))?;
+            }
+        }
+        Self::open(bundle::pack(&writer.finalize()?, &directory)?).map(Some)
+    }
+
+    /// One segment with what is alive in these.
+    pub fn merge(sources: &[Self]) -> tantivy::Result<Self> {
+        let segments: Vec<tantivy::Segment> = sources.iter().map(|source| source.opened.segment.clone()).collect();
+        let alive = |source: &Self| {
+            let mut bytes = Vec::new();
+            source.alive.serialize(&mut bytes)?;
+            Ok(source.has_deletions().then(|| AliveBitSet::open(OwnedBytes::new(bytes))))
+        };
+        let alive = sources.iter().map(alive).collect::<io::Result<_>>()?;
+        let directory = RamDirectory::create();
+        let index = merge_filtered_segments(&segments, format::settings(), alive, directory.clone())?;
+        Self::open(bundle::pack(&index, &directory)?)
+    }
+
+    pub fn bytes(&self) -> &OwnedBytes {
+        &self.opened.bytes
+    }
+
+    pub fn reader(&self) -> &SegmentReader {
+        &self.opened.reader
+    }
+
+    /// Each document's key, as a number that sorts as the key does.
+    pub fn keys(&self) -> &BytesColumn {
+        &self.opened.keys
+    }
+
+    pub fn records(&self) -> tantivy::Result<Records> {
+        Ok(Records(self.reader().get_store_reader(1)?))
+    }
+
+    pub fn alive(&self) -> &BitSet {
+        &self.alive
+    }
+
+    pub fn has_deletions(&self) -> bool {
+        self.alive.len() < self.reader().max_doc() as usize
+    }
+
+    pub fn is_visible(&self, document: DocId, now: Timestamp) -> bool {
+        let expires = || self.opened.expires.as_ref()?.first(document);
+        self.alive.contains(document) && expires().is_none_or(|expires| expires > now.timestamp_micros())
+    }
+
+    /// The live document with this encoded key.
+    pub fn find(&self, key: &str) -> tantivy::Result<Option<DocId>> {
+        let term = Term::from_field_bytes(format::KEY, key.as_bytes());
+        let postings = self.reader().inverted_index(format::KEY)?.read_postings(&term, IndexRecordOption::Basic)?;
+        Ok(postings.map(|postings| postings.doc()).filter(|document| self.alive.contains(*document)))
+    }
+
+    /// Deletes the documents that the changes replace, and says whether there were any.
+    pub fn supersede(&mut self, changes: &[Change]) -> tantivy::Result<bool> {
+        let before = self.alive.len();
+        for change in changes {
+            if let Some(document) = self.find(&change.key)? {
+                Arc::make_mut(&mut self.alive).remove(document);
+            }
+        }
+        Ok(self.alive.len() < before)
+    }
+
+    /// Which documents are alive, as a file: tantivy's bit set, deflated.
+    pub fn write_alive(&self) -> io::Result<OwnedBytes> {
+        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());
+        self.alive.serialize(&mut encoder)?;
+        encoder.finish().map(OwnedBytes::new)
+    }
+
+    pub fn with_alive(&self, file: &[u8]) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        DeflateDecoder::new(file).read_to_end(&mut bytes)?;
+        let listed = AliveBitSet::open(OwnedBytes::new(bytes));
+        let mut alive = BitSet::with_max_value(self.reader().max_doc());
+        for document in listed.iter_alive().take_while(|document| *document < self.reader().max_doc()) {
+            alive.insert(document);
+        }
+        Ok(Self { opened: Arc::clone(&self.opened), alive: Arc::new(alive) })
+    }
+}
+
+/// Fastest when read in the order of documents.
+pub struct Records(StoreReader);
+
+impl Records {
+    pub fn get(&self, document: DocId) -> tantivy::Result<Record> {
+        let stored: TantivyDocument = self.0.get(document)?;
+        let bytes = stored.get_first(format::RECORD).and_then(|value| value.as_bytes()).unwrap_or_default();
+        Ok(Record::decode(bytes).map_err(invalid)?)
+    }
+}
+
+fn invalid(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause)
+}

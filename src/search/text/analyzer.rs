@@ -1,0 +1,130 @@
+//! Splits, folds and stems text in a collection's language.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use tantivy::tokenizer::{Language, RawTokenizer, Stemmer, StopWordFilter, TextAnalyzer};
+
+use super::fold::fold;
+use super::split::{Shape, split};
+
+/// tantivy's English stop words leave these out. They frame a question and say nothing of its subject.
+const ENGLISH_FILLERS: [&str; 52] = [
+    "about", "also", "am", "any", "been", "being", "between", "can", "could", "did", "do", "does", "from", "had",
+    "has", "have", "he", "her", "his", "how", "i", "its", "may", "me", "might", "must", "my", "other", "our", "shall",
+    "she", "should", "so", "some", "than", "them", "those", "very", "we", "were", "what", "when", "where", "whether",
+    "which", "while", "who", "whom", "why", "would", "you", "your",
+];
+
+/// How many stems are remembered before starting afresh.
+const REMEMBERED_STEMS: usize = 50_000;
+
+#[derive(Debug, Clone)]
+pub struct Word {
+    /// Where it stands in the text.
+    pub span: Range<usize>,
+    pub folded: String,
+    pub stem: Arc<str>,
+    pub shape: Shape,
+}
+
+/// How much a word says of what a text is about, least first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Stop,
+    /// Required in a search for all words, and ignored in a search for any.
+    Filler,
+    Content,
+}
+
+pub struct Analyzer {
+    language: Option<Language>,
+    stemmer: Option<TextAnalyzer>,
+    stop_words: Option<Option<TextAnalyzer>>,
+    stems: HashMap<String, Arc<str>>,
+}
+
+impl Analyzer {
+    /// `language` is one of the model's.
+    pub fn new(language: &str) -> Self {
+        let language = stemmed_language(language);
+        let stemmer = |language| TextAnalyzer::builder(RawTokenizer::default()).filter(Stemmer::new(language)).build();
+        Self { language, stemmer: language.map(stemmer), stop_words: None, stems: HashMap::new() }
+    }
+
+    pub fn words(&mut self, text: &str) -> Vec<Word> {
+        let word = |(span, shape): (Range<usize>, Shape)| {
+            let folded = fold(&text[span.clone()]);
+            (!folded.is_empty()).then(|| Word { span, stem: self.stem(&folded), folded, shape })
+        };
+        split(text).into_iter().filter_map(word).collect()
+    }
+
+    /// Stems come from folded words, so that a search without accents meets the same stem as one with.
+    pub fn stem(&mut self, folded: &str) -> Arc<str> {
+        if let Some(stem) = self.stems.get(folded) {
+            return Arc::clone(stem);
+        }
+        let stemmed = self.stemmer.as_mut().and_then(|stemmer| {
+            stemmer
+                .token_stream(folded)
+                .next()
+                .filter(|token| !token.text.is_empty())
+                .map(|token| token.text.as_str().into())
+        });
+        let stem: Arc<str> = stemmed.unwrap_or_else(|| folded.into());
+        if self.stems.len() == REMEMBERED_STEMS {
+            self.stems.clear();
+        }
+        self.stems.insert(folded.to_owned(), Arc::clone(&stem));
+        stem
+    }
+
+    /// The role of a word as it was written.
+    pub fn role(&mut self, written: &str) -> Role {
+        let word = written.to_lowercase();
+        let stop_words = self.stop_words.get_or_insert_with(|| {
+            let filter = self.language.and_then(StopWordFilter::new)?;
+            Some(TextAnalyzer::builder(RawTokenizer::default()).filter(filter).build())
+        });
+        if stop_words.as_mut().is_some_and(|filter| !filter.token_stream(&word).advance()) {
+            Role::Stop
+        } else if self.language == Some(Language::English) && ENGLISH_FILLERS.contains(&word.as_str()) {
+            Role::Filler
+        } else {
+            Role::Content
+        }
+    }
+}
+
+fn stemmed_language(name: &str) -> Option<Language> {
+    let (initial, rest) = name.split_at_checked(1)?;
+    serde_json::from_value(format!("{}{rest}", initial.to_uppercase()).into()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::LANGUAGES;
+
+    #[test]
+    fn every_language_but_none_has_a_stemmer() {
+        let unstemmed: Vec<_> = LANGUAGES.into_iter().filter(|name| stemmed_language(name).is_none()).collect();
+        assert_eq!(unstemmed, ["none"]);
+    }
+
+    #[test]
+    fn forms_of_a_word_share_a_stem() {
+        for (language, forms) in [
+            ("english", "Running runs"),
+            ("german", "Häuser HAUS"),
+            ("french", "chevaux cheval"),
+            ("spanish", "canción canciones cancion"),
+            ("russian", "красный красная"),
+        ] {
+            let words = Analyzer::new(language).words(forms);
+            assert!(words.iter().all(|word| word.stem == words[0].stem), "{words:?}");
+        }
+    }
+}
