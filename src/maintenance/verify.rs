@@ -1,0 +1,296 @@
+//! Finds and mends rows that disagree with the entities, while writes go on.
+//!
+//! One walk tallies, in fixed memory, the rows that entities call for against those that exist. Only the
+//! entities in a tally that does not cancel are then examined, each by reads that a concurrent write cannot fool.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
+
+use super::walk::Walk;
+use super::{LISTED_PROBLEMS, Maintenance};
+use crate::catalog::Collection;
+use crate::layout::{Entry, EntryKind, Header, Layout, Problem, keys, owned_rows, pending};
+use crate::model::{CollectionId, Entity, ErrorKind, Key, Result};
+use crate::store::{IfMatch, KeyRange, Operation, StoredRow};
+use crate::write::Refresh;
+
+const TALLIES: usize = 1 << 16;
+const EXAMINED_AT_ONCE: usize = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verify {
+    Report,
+    Repair,
+    /// Rewrites every entity's rows, and then repairs.
+    Rebuild,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Report {
+    pub entities: u64,
+    pub found: u64,
+    pub repaired: u64,
+    /// The first of those found.
+    pub problems: Vec<Problem>,
+}
+
+struct Finding {
+    key: Key,
+    description: String,
+    repaired: bool,
+}
+
+impl Extend<Finding> for Report {
+    fn extend<I: IntoIterator<Item = Finding>>(&mut self, findings: I) {
+        for Finding { key, description, repaired } in findings {
+            self.found += 1;
+            self.repaired += u64::from(repaired);
+            if self.problems.len() < LISTED_PROBLEMS {
+                self.problems.push(Problem { key, description });
+            }
+        }
+    }
+}
+
+impl Maintenance {
+    pub async fn verify(&self, id: &CollectionId, mode: Verify) -> Result<Report> {
+        self.catalog.reload(id).await?;
+        self.catalog.read(id, |collection| Verifier { maintenance: self, collection, mode }.run()).await
+    }
+}
+
+struct Verifier<'a> {
+    maintenance: &'a Maintenance,
+    collection: Arc<Collection>,
+    mode: Verify,
+}
+
+impl Verifier<'_> {
+    async fn run(self) -> Result<Report> {
+        let mut report = Report::default();
+        self.check_fences(&mut report).await?;
+        if self.mode == Verify::Rebuild {
+            self.rebuild().await?;
+        }
+        let tallies = self.tally(&mut report).await?;
+        // Orphans go first, since one may hold the unique value that an entity needs back.
+        for of_entities in [false, true].into_iter().filter(|_| tallies.iter().any(|tally| *tally != 0)) {
+            let range = if of_entities { KeyRange::prefix(keys::ENTITIES) } else { KeyRange::default() };
+            let mut walk = Walk::new(&self.collection, range, 1);
+            while let Some(mut rows) = self.next(&mut walk).await? {
+                rows.retain(|row| {
+                    is_entity(row) == of_entities && Layout::is_entity_data(&row.key) && tallies[tally_of(row)] != 0
+                });
+                let examined: Vec<_> = rows.into_iter().map(|row| self.examine(row)).collect();
+                let findings: Vec<_> = futures::stream::iter(examined).buffered(EXAMINED_AT_ONCE).try_collect().await?;
+                report.extend(findings.into_iter().flatten());
+            }
+        }
+        if self.collection.schema.is_searched() {
+            self.check_search(&mut report).await?;
+        }
+        Ok(report)
+    }
+
+    async fn check_fences(&self, report: &mut Report) -> Result<()> {
+        let catalog = &self.maintenance.catalog;
+        for shard in self.collection.shards() {
+            if !catalog.raise_fence(&self.collection, &shard).await? {
+                // A drop removes fences too, but marks the catalog first.
+                let latest = catalog.reload(&self.collection.id).await?;
+                if self.repairs() {
+                    catalog.restore_fence(&latest, &shard).await?;
+                }
+                report.extend([
+                    self.finding(Key::default(), format!("shard {shard} has no ~schema row, so it refuses writes"))
+                ]);
+            }
+        }
+        Ok(())
+    }
+
+    /// What it cannot rewrite is left for the rest of the run to report.
+    async fn rebuild(&self) -> Result<()> {
+        let mut walk = Walk::new(&self.collection, KeyRange::prefix(keys::ENTITIES), 3 + self.collection.indexes.len());
+        while let Some(rows) = self.next(&mut walk).await? {
+            try_join_all(rows.into_iter().map(|row| self.rewrite(row))).await?;
+        }
+        Ok(())
+    }
+
+    async fn tally(&self, report: &mut Report) -> Result<Vec<u64>> {
+        let mut tallies = vec![0_u64; TALLIES];
+        let mut walk = Walk::new(&self.collection, KeyRange::default(), 1);
+        while let Some(rows) = self.next(&mut walk).await? {
+            for row in rows.iter().filter(|row| Layout::is_entity_data(&row.key)) {
+                report.entities += u64::from(is_entity(row));
+                let tally = &mut tallies[tally_of(row)];
+                *tally = tally.wrapping_add(self.balance(row));
+            }
+        }
+        Ok(tallies)
+    }
+
+    /// An entity adds a hash for each row that it calls for, and each such row takes its own away.
+    fn balance(&self, row: &StoredRow) -> u64 {
+        let hash_of = |key: &str, entity: Option<&Entity>| hash(&(&row.partition, key, format!("{entity:?}")));
+        if !is_entity(row) {
+            return hash_of(&row.key, self.collection.decode(row).ok().as_ref()).wrapping_neg();
+        }
+        let Ok((entity, entries)) = self.called_for(row) else { return hash(&row.key) };
+        let copy = |entry: &Entry| hash_of(&entry.row_key, Some(&entity).filter(|_| entry.kind != EntryKind::Expiry));
+        entries.iter().map(copy).fold(u64::from(self.misowned(row, &entries).is_some()), u64::wrapping_add)
+    }
+
+    /// The entity, and the rows that it must have. Those of unfinished indexes count once it owns them.
+    fn called_for(&self, row: &StoredRow) -> Result<(Entity, Vec<Entry>)> {
+        let entity = self.collection.decode(row)?;
+        if self.collection.shard_of(&entity.key) != row.partition {
+            return Err(
+                ErrorKind::Damaged.because(format!("row {} does not belong in shard {}", row.key, row.partition))
+            );
+        }
+        let owned = owned_rows(row);
+        let indexes = &self.collection.indexes;
+        let is_owned = |index: usize| indexes[index].rows(&entity).all(|(key, _)| owned.contains(&key));
+        let entries = self.collection.entries_in(&entity, |index| indexes[index].is_queryable() || is_owned(index))?;
+        Ok((entity, entries))
+    }
+
+    /// A row that the entity's list leaves out, or that it lists for an index that has no use for it.
+    fn misowned(&self, row: &StoredRow, entries: &[Entry]) -> Option<String> {
+        let owned = owned_rows(row);
+        let is_settled = |key: &str| {
+            self.collection
+                .indexes
+                .iter()
+                .any(|index| index.is_queryable() && index.range(&KeyRange::default()).contains(key))
+        };
+        let surplus = owned.iter().filter(|key| is_settled(key) && entries.iter().all(|entry| entry.row_key != **key));
+        entries.iter().map(|entry| &entry.row_key).filter(|key| !owned.contains(key)).chain(surplus).next().cloned()
+    }
+
+    async fn examine(&self, row: StoredRow) -> Result<Option<Finding>> {
+        let fault = if is_entity(&row) { self.fault_of_entity(&row).await? } else { self.fault_of_copy(&row).await? };
+        let Some(description) = fault else { return Ok(None) };
+        // Only if the row stood unchanged throughout were the other reads a fair comparison.
+        if self.get(&row.partition, &row.key).await?.is_none_or(|again| again.etag != row.etag) {
+            return Ok(None);
+        }
+        let mut finding = self.finding(Header::key(&row).unwrap_or_default(), description);
+        if self.repairs() && !is_entity(&row) {
+            let delete = Operation::Delete(row.key, IfMatch::ETag(row.etag));
+            self.maintenance.writer.send(&self.collection, &row.partition, vec![delete]).await?;
+        } else if self.repairs()
+            && let Some(obstacle) = self.rewrite(row).await?
+        {
+            finding.repaired = false;
+            if obstacle != finding.description {
+                finding.description = format!("{}; {obstacle}", finding.description);
+            }
+        }
+        Ok(Some(finding))
+    }
+
+    async fn fault_of_entity(&self, row: &StoredRow) -> Result<Option<String>> {
+        let (entity, entries) = match self.called_for(row) {
+            Err(error) if error.kind != ErrorKind::Unavailable => return Ok(Some(error.message)),
+            called_for => called_for?,
+        };
+        let header_alone = Entity { fields: Default::default(), ..entity.clone() };
+        for entry in &entries {
+            let Some(copy) = self.get(&row.partition, &entry.row_key).await? else {
+                return Ok(Some(format!("row {} is missing", entry.row_key)));
+            };
+            let expected = if Header::read(&copy).is_ok_and(|header| header.partial) { &header_alone } else { &entity };
+            if entry.kind != EntryKind::Expiry && self.collection.decode(&copy).as_ref() != Ok(expected) {
+                return Ok(Some(format!("row {} differs from the entity", entry.row_key)));
+            }
+        }
+        Ok(self.misowned(row, &entries).map(|key| format!("the entity's list of its rows is wrong about {key}")))
+    }
+
+    async fn fault_of_copy(&self, row: &StoredRow) -> Result<Option<String>> {
+        let owner = match Header::key(row).filter(keys::fits) {
+            Some(key) => self.get(&row.partition, &keys::entity_row(&key)).await?,
+            None => None,
+        };
+        let is_owned = owner.is_some_and(|owner| owned_rows(&owner).contains(&row.key));
+        Ok((!is_owned).then(|| format!("row {} belongs to no entity", row.key)))
+    }
+
+    /// Returns what stood in the way, if anything did.
+    async fn rewrite(&self, row: StoredRow) -> Result<Option<String>> {
+        if let Err(error) = self.called_for(&row) {
+            return Ok(Some(error.message));
+        }
+        match self.maintenance.writer.refresh(&self.collection, row, Refresh::Always).await {
+            Err(error) if matches!(error.kind, ErrorKind::Damaged | ErrorKind::LimitExceeded) => {
+                Ok(Some(error.message))
+            }
+            unindexed => {
+                let is_ready = |(index, _): &(usize, _)| self.collection.indexes[*index].is_queryable();
+                Ok(unindexed?.into_iter().find(is_ready).map(|(_, error)| error.message))
+            }
+        }
+    }
+
+    async fn check_search(&self, report: &mut Report) -> Result<()> {
+        let Maintenance { search, writer, .. } = self.maintenance;
+        let collection = &self.collection;
+        let damage = search.mend(collection, self.repairs()).await?;
+        // A damaged index cannot be read to compare, and one that is being built is not meant to agree yet.
+        let is_comparable =
+            (self.repairs() || damage.is_empty()) && collection.search_since <= Some(collection.built_version);
+        report.extend(damage.into_iter().map(|description| self.finding(Key::default(), description)));
+        let keys = if is_comparable { search.disagreements(collection).await? } else { Vec::new() };
+        if self.repairs() {
+            for keys in keys.chunks(1_000) {
+                let look_up = |key| async move {
+                    writer
+                        .send(collection, &collection.shard_of(key), vec![Operation::Upsert(pending::look_up(key))])
+                        .await
+                };
+                try_join_all(keys.iter().map(look_up)).await?;
+            }
+            search.catch_up(collection).await?;
+        }
+        report.extend(
+            keys.into_iter().map(|key| self.finding(key, "the search index disagrees with the entity".to_owned())),
+        );
+        Ok(())
+    }
+
+    fn repairs(&self) -> bool {
+        self.mode >= Verify::Repair
+    }
+
+    fn finding(&self, key: Key, description: String) -> Finding {
+        Finding { key, description, repaired: self.repairs() }
+    }
+
+    async fn next(&self, walk: &mut Walk) -> Result<Option<Vec<StoredRow>>> {
+        walk.next(self.maintenance.context(), &self.collection).await
+    }
+
+    async fn get(&self, shard: &str, row_key: &str) -> Result<Option<StoredRow>> {
+        Ok(self.maintenance.context().store.get(&self.collection.table, shard, row_key).await?)
+    }
+}
+
+fn is_entity(row: &StoredRow) -> bool {
+    row.key.starts_with(keys::ENTITIES)
+}
+
+fn tally_of(row: &StoredRow) -> usize {
+    hash(&Header::key(row)) as usize % TALLIES
+}
+
+fn hash(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
