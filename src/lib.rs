@@ -5,18 +5,23 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod backup;
+mod blobs;
 mod catalog;
 #[doc(hidden)]
 pub mod cli;
 pub mod client;
+mod engine;
 mod filter;
 mod formats;
 mod jobs;
 mod layout;
+mod maintenance;
 mod model;
 pub mod proto;
 mod query;
 mod search;
 pub mod server;
+mod sessions;
 mod store;
 mod write;

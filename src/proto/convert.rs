@@ -4,6 +4,7 @@ use prost_types::value::Kind as Plain;
 
 use super as proto;
 use super::value::Kind as Typed;
+use crate::filter::FilterText;
 use crate::model::{Entity, Error, Fields, Key, Kind, Result, Times, Timestamp, Value, Version};
 
 impl From<Value> for proto::Value {
@@ -77,6 +78,16 @@ pub(crate) fn fields_from_proto(typed: proto::Values, json: Option<prost_types::
         fields.insert(name, value);
     }
     Ok(fields)
+}
+
+pub(crate) fn filter_from_proto(filter: Option<proto::Filter>) -> Result<FilterText> {
+    let proto::Filter { text, parameters, json } = filter.unwrap_or_default();
+    Ok(FilterText { text, parameters: fields_from_proto(parameters, json).map_err(|error| error.at("filter"))? })
+}
+
+/// Proto3 cannot tell an empty string from none.
+pub(crate) fn non_empty(text: String) -> Option<String> {
+    Some(text).filter(|text| !text.is_empty())
 }
 
 fn from_plain(value: prost_types::Value) -> Result<Value> {

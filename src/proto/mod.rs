@@ -1,6 +1,7 @@
 //! The gRPC API's messages, clients and servers, generated from `proto/tabledex/v1`.
 
 pub(crate) mod convert;
+pub(crate) mod mutations;
 pub(crate) mod schema;
 
 #[allow(clippy::all)]

@@ -1,5 +1,127 @@
-//! The collections service.
+//! `CollectionService`.
 
+use tonic::Request;
 use tonic::service::RoutesBuilder;
 
-pub fn register(_routes: &mut RoutesBuilder) {}
+use super::{Access, Reach, Reply, Resource, unary};
+use crate::catalog::Collection;
+use crate::layout::{IndexLayout, IndexState, Problem};
+use crate::maintenance::{ApplyOptions, Verify};
+use crate::model::Schema;
+use crate::proto::collection_service_server::{CollectionService, CollectionServiceServer};
+use crate::proto::convert::non_empty;
+use crate::proto::{
+    self, ApplySchemaRequest, ApplySchemaResponse, DropCollectionRequest, DropCollectionResponse, GetCollectionRequest,
+    GetCollectionResponse, ListCollectionsRequest, ListCollectionsResponse, VerifyCollectionRequest,
+    VerifyCollectionResponse,
+};
+
+pub fn register(routes: &mut RoutesBuilder) {
+    add_service!(routes, CollectionServiceServer::new(Collections));
+}
+
+struct Collections;
+
+#[tonic::async_trait]
+impl CollectionService for Collections {
+    async fn apply_schema(&self, request: Request<ApplySchemaRequest>) -> Reply<ApplySchemaResponse> {
+        unary(request, |rpc, request| async move {
+            let ApplySchemaRequest { tenant, schema, etag, create_only, dry_run, allow_data_loss } = request;
+            let schema = schema.unwrap_or_default();
+            let (engine, id) = rpc.collection(Access::Admin, &tenant, &schema.name, Reach::Whole)?;
+            let options = ApplyOptions { etag: non_empty(etag), create_only, dry_run, allow_data_loss };
+            let applied = engine.maintenance.apply(&id, &Schema::try_from(schema)?, &options).await?;
+            let collection = applied.collection.as_ref().map(describe);
+            Ok(ApplySchemaResponse { collection, changes: applied.changes, cost: rpc.cost() })
+        })
+        .await
+    }
+
+    async fn get_collection(&self, request: Request<GetCollectionRequest>) -> Reply<GetCollectionResponse> {
+        unary(request, |rpc, request| async move {
+            let (engine, id) = rpc.collection(Access::Read, &request.tenant, &request.collection, Reach::Schema)?;
+            let found = engine.catalog.reload(&id).await?;
+            let entities_built = engine.maintenance.build_progress(&found).await?;
+            let mut collection = proto::Collection { entities_built, ..describe(&found) };
+            if rpc.check(Access::Read, &id, Reach::Whole).is_err() {
+                hide_keys(&mut collection);
+            }
+            Ok(GetCollectionResponse { collection: Some(collection), cost: rpc.cost() })
+        })
+        .await
+    }
+
+    async fn list_collections(&self, request: Request<ListCollectionsRequest>) -> Reply<ListCollectionsResponse> {
+        unary(request, |rpc, request| async move {
+            let (engine, tenant) = rpc.listing(&request.tenant)?;
+            let mut found = engine.catalog.list(&tenant).await?;
+            found.retain(|found| {
+                !found.id.is_internal() && rpc.sees(Resource::Collection(found.id.name(), Reach::Schema))
+            });
+            let mut collections: Vec<_> = found.iter().map(describe).collect();
+            collections.iter_mut().for_each(hide_keys);
+            Ok(ListCollectionsResponse { collections, cost: rpc.cost() })
+        })
+        .await
+    }
+
+    async fn drop_collection(&self, request: Request<DropCollectionRequest>) -> Reply<DropCollectionResponse> {
+        unary(request, |rpc, request| async move {
+            let (engine, id) = rpc.collection(Access::Admin, &request.tenant, &request.collection, Reach::Whole)?;
+            engine.maintenance.drop_collection(&id).await?;
+            Ok(DropCollectionResponse { cost: rpc.cost() })
+        })
+        .await
+    }
+
+    async fn verify_collection(&self, request: Request<VerifyCollectionRequest>) -> Reply<VerifyCollectionResponse> {
+        unary(request, |rpc, request| async move {
+            let (engine, id) = rpc.collection(Access::Admin, &request.tenant, &request.collection, Reach::Whole)?;
+            let mode = match (request.rebuild, request.repair) {
+                (true, _) => Verify::Rebuild,
+                (false, true) => Verify::Repair,
+                (false, false) => Verify::Report,
+            };
+            let report = engine.maintenance.verify(&id, mode).await?;
+            Ok(VerifyCollectionResponse {
+                entities: report.entities,
+                problems_found: report.found,
+                problems_repaired: report.repaired,
+                problems: report.problems.iter().map(problem).collect(),
+                cost: rpc.cost(),
+            })
+        })
+        .await
+    }
+}
+
+fn describe(collection: &Collection) -> proto::Collection {
+    proto::Collection {
+        schema: Some((&collection.schema).into()),
+        etag: collection.etag(),
+        table: collection.table.to_string(),
+        ready: collection.is_ready(),
+        indexes: collection.indexes.iter().filter(|index| index.is_declared()).map(status).collect(),
+        building: collection.is_building(),
+        entities_built: 0,
+    }
+}
+
+/// A failed index's problems name entities, which may be of partitions that the caller cannot read.
+fn hide_keys(collection: &mut proto::Collection) {
+    collection.indexes.iter_mut().for_each(|index| index.problems.clear());
+}
+
+fn status(index: &IndexLayout) -> proto::IndexStatus {
+    let (state, problems) = match &index.state {
+        IndexState::Building => (proto::IndexState::Building, Vec::new()),
+        IndexState::Failed(problems) => (proto::IndexState::Failed, problems.iter().map(problem).collect()),
+        _ => (proto::IndexState::Ready, Vec::new()),
+    };
+    proto::IndexStatus { name: index.name(), state: state.into(), problems }
+}
+
+fn problem(problem: &Problem) -> proto::Problem {
+    let key = (!problem.key.id.is_empty()).then(|| problem.key.clone().into());
+    proto::Problem { key, description: problem.description.clone() }
+}

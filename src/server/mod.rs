@@ -24,7 +24,6 @@ mod blobs;
 mod body;
 mod collections;
 mod config;
-mod engine;
 mod entities;
 mod entrance;
 mod health;
@@ -45,6 +44,6 @@ mod tls;
 
 use self::auth::{Access, Reach, Resource};
 pub use self::config::Config;
-use self::engine::{Engine, EngineOptions};
+use crate::engine::{Engine, EngineOptions};
 pub use self::lifecycle::Server;
 use self::rpc::{Reply, ReplyStream, Rpc, incoming, streaming, unary};

@@ -1,5 +1,87 @@
-//! The queries service.
+//! `QueryService`.
 
+use futures::TryStreamExt;
+use tonic::Request;
 use tonic::service::RoutesBuilder;
 
-pub fn register(_routes: &mut RoutesBuilder) {}
+use super::{Access, Reach, Reply, ReplyStream, Rpc, streaming, unary};
+use crate::model::{Error, Result};
+use crate::proto::convert::{fields_from_proto, filter_from_proto, non_empty};
+use crate::proto::query_service_server::{QueryService, QueryServiceServer};
+use crate::proto::{CountRequest, CountResponse, ExplainRequest, ExplainResponse, QueryRequest, QueryResponse};
+use crate::query::{Explanation, Query};
+
+pub fn register(routes: &mut RoutesBuilder) {
+    add_service!(routes, QueryServiceServer::new(Queries));
+}
+
+struct Queries;
+
+#[tonic::async_trait]
+impl QueryService for Queries {
+    type QueryStream = ReplyStream<QueryResponse>;
+
+    async fn query(&self, request: Request<QueryRequest>) -> Reply<Self::QueryStream> {
+        streaming(request, |rpc, request| async move {
+            let reach = Reach::Partition(&request.partition);
+            let (engine, id) = rpc.collection(Access::Read, &request.tenant, &request.collection, reach)?;
+            Ok(engine.queries.query(id, query(request)?)?.into_stream().map_ok(move |page| {
+                note(&rpc, &page.plan);
+                let entities = page.entities.into_iter().map(Into::into).collect();
+                QueryResponse { entities, cursor: page.cursor.unwrap_or_default(), cost: rpc.cost() }
+            }))
+        })
+        .await
+    }
+
+    async fn count(&self, request: Request<CountRequest>) -> Reply<CountResponse> {
+        unary(request, |rpc, request| async move {
+            let CountRequest { tenant, collection, filter, example, partition, allow_scan, up_to } = request;
+            let (engine, id) = rpc.collection(Access::Read, &tenant, &collection, Reach::Partition(&partition))?;
+            let query = query(QueryRequest { filter, example, partition, allow_scan, ..QueryRequest::default() })?;
+            let (count, plan) = engine.queries.count(id, Query { limit: non_zero(up_to), ..query }).await?;
+            note(&rpc, &plan);
+            Ok(CountResponse { count, cost: rpc.cost() })
+        })
+        .await
+    }
+
+    async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
+        unary(request, |rpc, request| async move {
+            let request = request.query.unwrap_or_default();
+            let reach = Reach::Partition(&request.partition);
+            let (engine, id) = rpc.collection(Access::Read, &request.tenant, &request.collection, reach)?;
+            let Explanation { indexes, ranges, shards, scan, sorts } =
+                engine.queries.explain(&id, &query(request)?).await?;
+            Ok(ExplainResponse { indexes, ranges: ranges as u32, shards: shards as u32, scan, sorts, cost: rpc.cost() })
+        })
+        .await
+    }
+}
+
+fn query(request: QueryRequest) -> Result<Query> {
+    if request.ids_only && !request.select.is_empty() {
+        return Err(Error::invalid("a query cannot both select fields and ask for ids only"));
+    }
+    Ok(Query {
+        filter: filter_from_proto(request.filter)?,
+        example: fields_from_proto(request.example, None)?,
+        partition: request.partition,
+        order: request.order_by.iter().map(|text| text.parse()).collect::<Result<_>>()?,
+        shuffle_seed: request.shuffle_seed,
+        allow_scan: request.allow_scan,
+        limit: non_zero(request.limit.into()),
+        offset: request.offset.into(),
+        select: Some(request.select).filter(|names| request.ids_only || !names.is_empty()),
+        page_size: non_zero(request.page_size.into()),
+        cursor: non_empty(request.cursor),
+    })
+}
+
+fn non_zero(number: u64) -> Option<u64> {
+    (number != 0).then_some(number)
+}
+
+fn note(rpc: &Rpc, plan: &Explanation) {
+    rpc.note_plan(format!("{plan:?}"), plan.scan);
+}

@@ -15,7 +15,12 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub fn new(catalog: Arc<Catalog>, writer: Arc<Writer>, queries: Queries, maintenance: Arc<Maintenance>) -> Arc<Self> {
+    pub fn new(
+        catalog: Arc<Catalog>,
+        writer: Arc<Writer>,
+        queries: Queries,
+        maintenance: Arc<Maintenance>,
+    ) -> Arc<Self> {
         Arc::new(Self { catalog, writer, queries, maintenance })
     }
 }

@@ -1,0 +1,89 @@
+//! One replica: a store, a clock, randomness and the jobs, wired together.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::backup::{self, Backups};
+use crate::blobs::Blobs;
+use crate::catalog::{Catalog, Context, Tasks};
+use crate::jobs::Jobs;
+use crate::maintenance::Maintenance;
+use crate::model::{Clock, Random, Result};
+use crate::query::Queries;
+use crate::search::Search;
+use crate::sessions::Sessions;
+use crate::store::Backend;
+use crate::write::{Listener, Writer};
+
+pub struct EngineOptions {
+    /// Holds nothing that storage cannot give back.
+    pub cache_dir: PathBuf,
+    /// A second account that backups can go to.
+    pub backup_backend: Option<Backend>,
+    pub clock: Arc<dyn Clock>,
+    pub random: Arc<Random>,
+}
+
+pub struct Engine {
+    pub catalog: Arc<Catalog>,
+    pub jobs: Arc<Jobs>,
+    pub writer: Arc<Writer>,
+    pub queries: Queries,
+    pub search: Arc<Search>,
+    pub maintenance: Arc<Maintenance>,
+    pub blobs: Arc<Blobs>,
+    pub sessions: Arc<Sessions>,
+    pub backups: Arc<Backups>,
+}
+
+impl Engine {
+    pub async fn start(backend: Backend, options: EngineOptions) -> Result<Arc<Self>> {
+        let EngineOptions { cache_dir, backup_backend, clock, random } = options;
+        let store = Arc::clone(&backend.tables);
+        let context = Context { store, clock, random, tasks: Tasks::default(), exclusive: backend.exclusive };
+        let catalog = Catalog::open(context.clone()).await?;
+        let jobs = Jobs::new(catalog.clone());
+        let writer = Writer::new(catalog.clone());
+        let queries = Queries::new(catalog.clone());
+        let search = Search::new(context, catalog.clone(), writer.clone(), cache_dir.join("search"));
+        let maintenance = Maintenance::new(catalog.clone(), jobs.clone(), writer.clone(), search.clone());
+        let blobs = Blobs::new(catalog.clone(), backend.blobs.clone());
+        let sessions = Sessions::new(catalog.clone(), writer.clone(), queries.clone(), maintenance.clone());
+        let backups = Backups::new(backup::Parts {
+            catalog: catalog.clone(),
+            jobs: jobs.clone(),
+            writer: writer.clone(),
+            queries: queries.clone(),
+            maintenance: maintenance.clone(),
+            blobs: blobs.clone(),
+            elsewhere: backup_backend,
+            backend,
+            scratch_dir: cache_dir.join("scratch"),
+        });
+        writer.listen(follow_up(&search, &maintenance));
+        jobs.start(maintenance.handlers().into_iter().chain(backups.handlers()).collect());
+        Ok(Arc::new(Self { catalog, jobs, writer, queries, search, maintenance, blobs, sessions, backups }))
+    }
+
+    pub async fn check_storage(&self) -> Result<()> {
+        self.catalog.records.check().await
+    }
+
+    /// Stops background work where it stands. Any replica picks it up later.
+    pub async fn stop(&self) {
+        self.catalog.context.tasks.stop().await;
+    }
+}
+
+/// Both hold the writer, so it holds them weakly.
+fn follow_up(search: &Arc<Search>, maintenance: &Arc<Maintenance>) -> Listener {
+    let (search, maintenance) = (Arc::downgrade(search), Arc::downgrade(maintenance));
+    Box::new(move |collection, aftermath| {
+        if let Some(search) = search.upgrade().filter(|_| aftermath.has_pending) {
+            search.wake(&collection.id);
+        }
+        if let Some(maintenance) = maintenance.upgrade() {
+            maintenance.note_write(&collection.id, aftermath.first_expiry);
+        }
+    })
+}
