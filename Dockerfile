@@ -1,0 +1,17 @@
+FROM rust:1-slim-trixie AS build
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
+    cargo build --release --locked --bin tabledex && strip -o /tabledex target/release/tabledex
+
+# Not distroless: the chart's jobs need a shell to pass a new token to a command.
+FROM debian:trixie-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /tabledex /usr/local/bin/
+RUN install -d -o 65532 -g 65532 /var/lib/tabledex
+USER 65532:65532
+# Beyond loopback, the server refuses to start until it is told how to authenticate callers.
+ENV TABLEDEX_LISTEN=0.0.0.0:50051 TABLEDEX_DATA_DIR=/var/lib/tabledex
+EXPOSE 50051
+ENTRYPOINT ["tabledex"]
+CMD ["serve"]
