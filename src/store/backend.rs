@@ -5,13 +5,9 @@ use std::sync::Arc;
 
 use super::blob::BlobStore;
 use super::embedded::EmbeddedStore;
-use super::wrappers::{Bounded, Metered, Retrying, Strict, Wrapped, Wrapper};
+use super::wrappers::{Metered, Retrying, Strict, Wrapped, Wrapper};
 use super::{AzureSettings, Observer, TableStore, azure};
 use crate::model::{Random, Result};
-
-const TABLE_REQUESTS_IN_FLIGHT: usize = 256;
-/// Counted apart, so that slow transfers cannot hold up entities.
-const BLOB_REQUESTS_IN_FLIGHT: usize = 32;
 
 #[derive(Clone)]
 pub struct Backend {
@@ -39,23 +35,15 @@ impl Backend {
         Self { tables, blobs: Arc::new(super::memory::MemoryBlobs::default()), exclusive: false }
     }
 
-    /// Adds Azure's limits, retry, a bound on requests in flight, and metering of each attempt.
+    /// Adds Azure's limits, retry, and metering of each attempt.
     pub fn wrapped(self, random: Arc<Random>, observer: Option<Arc<dyn Observer>>) -> Self {
-        Self {
-            tables: wrap(self.tables, TABLE_REQUESTS_IN_FLIGHT, Arc::clone(&random), observer.clone()),
-            blobs: wrap(self.blobs, BLOB_REQUESTS_IN_FLIGHT, random, observer),
-            ..self
-        }
+        let tables = wrap(self.tables, Arc::clone(&random), observer.clone());
+        Self { tables, blobs: wrap(self.blobs, random, observer), ..self }
     }
 }
 
-type Stack<S> = Wrapped<Strict, Wrapped<Retrying, Wrapped<Bounded, Wrapped<Metered, S>>>>;
+type Stack<S> = Wrapped<Strict, Wrapped<Retrying, Wrapped<Metered, S>>>;
 
-fn wrap<S: ?Sized>(
-    store: Arc<S>,
-    in_flight: usize,
-    random: Arc<Random>,
-    observer: Option<Arc<dyn Observer>>,
-) -> Arc<Stack<S>> {
-    Strict.around(Retrying(random).around(Bounded::to(in_flight).around(Metered(observer).around(store))))
+fn wrap<S: ?Sized>(store: Arc<S>, random: Arc<Random>, observer: Option<Arc<dyn Observer>>) -> Arc<Stack<S>> {
+    Strict.around(Retrying(random).around(Metered(observer).around(store)))
 }

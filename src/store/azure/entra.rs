@@ -4,6 +4,7 @@
 //! identity, and logs tokens, so the three requests are made here.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,7 +19,7 @@ use url::Url;
 use super::Secret;
 use super::service::escape;
 use super::settings::{endpoint, require_private};
-use super::transport::{self, carry, describe, is_loopback};
+use super::transport::{self, carry, describe, detached, is_loopback};
 use crate::model::Result;
 use crate::store::{StoreError, StoreResult};
 
@@ -65,14 +66,14 @@ struct Kept {
     usable_until: Instant,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Tokens {
     identity: Identity,
     url: Url,
     client: Client,
-    kept: parking_lot::Mutex<Option<Kept>>,
+    kept: Arc<parking_lot::Mutex<Option<Kept>>>,
     /// Held by the one request that renews the token.
-    renewing: Mutex<()>,
+    renewing: Arc<Mutex<()>>,
 }
 
 impl Tokens {
@@ -90,17 +91,17 @@ impl Tokens {
         };
         // The metadata service answers only requests that come straight from its machine.
         let client = transport::client(matches!(identity, Identity::Managed { .. }) || is_loopback(&url))?;
-        Ok(Self { identity: identity.clone(), url, client, kept: Default::default(), renewing: Mutex::default() })
+        Ok(Self { identity: identity.clone(), url, client, kept: Arc::default(), renewing: Arc::default() })
     }
 
     /// Renews at half the token's life, so that an outage of Entra ID has that long to pass.
-    async fn token(&self) -> StoreResult<AccessToken> {
+    async fn renew(self) -> StoreResult<AccessToken> {
         let _renewing = match (self.renewing.try_lock(), self.kept_until(|kept| kept.usable_until)) {
             (Ok(turn), _) => turn,
             (Err(_), Some(token)) => return Ok(token),
             (Err(_), None) => self.renewing.lock().await,
         };
-        if let Some(token) = self.kept_until(|kept| kept.renew_at.min(kept.usable_until)) {
+        if let Some(token) = self.fresh() {
             return Ok(token);
         }
         let fetched = self.fetch().await;
@@ -114,6 +115,10 @@ impl Tokens {
             }
             (Err(error), _) => Err(error),
         }
+    }
+
+    fn fresh(&self) -> Option<AccessToken> {
+        self.kept_until(|kept| kept.renew_at.min(kept.usable_until))
     }
 
     fn kept_until(&self, limit: impl Fn(&Kept) -> Instant) -> Option<AccessToken> {
@@ -169,7 +174,10 @@ impl Tokens {
 #[async_trait]
 impl TokenCredential for Tokens {
     async fn get_token(&self, _scopes: &[&str]) -> azure_core::Result<AccessToken> {
-        self.token().await.map_err(carry)
+        match self.fresh() {
+            Some(token) => Ok(token),
+            None => detached(self.clone().renew()).await.map_err(carry),
+        }
     }
 
     async fn clear_cache(&self) -> azure_core::Result<()> {

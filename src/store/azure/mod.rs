@@ -23,19 +23,23 @@ use azure_storage::clients::ServiceType;
 pub use entra::Identity;
 pub use settings::{AzureSettings, Secret};
 
-use self::{blobs::AzureBlobs, service::Service, tables::AzureTables};
+use self::{blobs::AzureBlobs, service::Service, tables::AzureTables, transport::Transport};
 use crate::model::Result;
 
 /// Half of a call's patience, which leaves time to send a lost request again.
 const TABLE_TIMEOUT: Duration = Duration::from_secs(15);
 /// Enough for a block on a slow line.
 const BLOB_TIMEOUT: Duration = Duration::from_secs(60);
+/// The most in flight. They are counted apart, so that slow transfers cannot hold up entities.
+const TABLE_REQUESTS: usize = 256;
+const BLOB_REQUESTS: usize = 32;
 
 /// Checks the settings, and sends nothing.
 pub fn connect(settings: &AzureSettings) -> Result<(AzureTables, AzureBlobs)> {
     let account = settings.account().map_err(|error| error.at("Azure settings"))?;
     let client = transport::client(account.table_endpoint.as_ref().is_some_and(transport::is_loopback))?;
-    let tables = Service::new(&account, ServiceType::Table, client.clone(), TABLE_TIMEOUT);
-    let blobs = Service::new(&account, ServiceType::Blob, client, BLOB_TIMEOUT);
+    let tables =
+        Service::new(&account, ServiceType::Table, Transport::new(client.clone(), TABLE_TIMEOUT, TABLE_REQUESTS));
+    let blobs = Service::new(&account, ServiceType::Blob, Transport::new(client, BLOB_TIMEOUT, BLOB_REQUESTS));
     Ok((AzureTables(tables), AzureBlobs::new(blobs, account.signer)))
 }

@@ -1,7 +1,6 @@
 //! Signed requests to one service of an account.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use azure_core::headers::Headers;
 use azure_core::{ClientOptions, Context, Method, Pipeline, Policy, RetryOptions, TransportOptions};
@@ -71,8 +70,8 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(account: &Account, kind: ServiceType, client: reqwest::Client, timeout: Duration) -> Self {
-        let transport: Arc<dyn Policy> = Arc::new(Transport { client, timeout });
+    pub fn new(account: &Account, kind: ServiceType, transport: Transport) -> Self {
+        let transport: Arc<dyn Policy> = Arc::new(transport);
         // The crates' retry would resend writes. As a policy, the transport runs just after signing.
         let mut options =
             ClientOptions::new(TransportOptions::new_custom_policy(Arc::clone(&transport))).retry(RetryOptions::none());

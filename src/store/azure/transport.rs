@@ -14,10 +14,13 @@ use futures::stream;
 use itertools::Itertools;
 use reqwest::{Client, redirect};
 use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
 use url::{Host, Url};
 
 use crate::model::{ErrorKind, Result};
-use crate::store::{Conflict, StoreError};
+use crate::store::limits::BLOCK_BYTES;
+use crate::store::{Conflict, StoreError, StoreResult};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Well within the four minutes after which Azure's load balancers drop an idle connection.
@@ -90,14 +93,29 @@ pub fn unpack(error: azure_core::Error) -> StoreError {
     layers.find_map(|error| error.downcast_ref::<StoreError>()).cloned().unwrap_or_else(|| unreadable("a field"))
 }
 
-#[derive(Debug)]
+/// Runs `work` as a task, which ends when this future is dropped. A stream whose reader has stalled
+/// does not poll its requests, and must not keep what others wait for.
+pub async fn detached<T: Send + 'static>(
+    work: impl Future<Output = StoreResult<T>> + Send + 'static,
+) -> StoreResult<T> {
+    AbortOnDropHandle::new(tokio::spawn(work)).await.map_err(|error| StoreError::Unclear(error.to_string()))?
+}
+
+#[derive(Debug, Clone)]
 pub struct Transport {
-    pub client: Client,
-    pub timeout: Duration,
+    client: Client,
+    timeout: Duration,
+    /// Keeps a burst of calls from opening a connection each.
+    turns: Arc<Semaphore>,
 }
 
 impl Transport {
-    async fn exchange(&self, request: &Request) -> Result<Response, StoreError> {
+    pub fn new(client: Client, timeout: Duration, in_flight: usize) -> Self {
+        Self { client, timeout, turns: Arc::new(Semaphore::new(in_flight)) }
+    }
+
+    async fn exchange(self, request: Request) -> StoreResult<Response> {
+        let _turn = self.turns.acquire().await;
         let (Ok(method), Body::Bytes(body)) = (request.method().as_ref().parse(), request.body()) else {
             return Err(StoreError::Refused("the request cannot be sent".into()));
         };
@@ -116,7 +134,7 @@ impl Transport {
             headers.insert(name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned());
         }
         // Sized up front, so that a block is not held twice.
-        let expected = reply.content_length().unwrap_or(0).min(crate::store::limits::BLOCK_BYTES as u64);
+        let expected = reply.content_length().unwrap_or(0).min(BLOCK_BYTES as u64);
         let mut body = Vec::with_capacity(expected as usize);
         while let Some(chunk) = reply.chunk().await.map_err(failed)? {
             body.extend_from_slice(&chunk);
@@ -134,6 +152,6 @@ impl Transport {
 #[async_trait]
 impl Policy for Transport {
     async fn send(&self, _: &Context, request: &mut Request, _: &[Arc<dyn Policy>]) -> PolicyResult {
-        self.exchange(request).await.map_err(carry)
+        detached(self.clone().exchange(request.clone())).await.map_err(carry)
     }
 }

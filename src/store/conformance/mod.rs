@@ -99,6 +99,7 @@ on_every_back_end![
     tables::scans_page_through_partitions,
     tables::the_largest_rows_and_batches_fit,
     tables::one_of_racing_writers_wins,
+    tables::requests_that_nobody_polls_hold_up_no_others,
     blobs::container_names_are_claimed,
     blobs::blobs_of_any_size_read_back,
     blobs::every_legal_name_works,

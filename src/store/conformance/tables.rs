@@ -274,3 +274,12 @@ pub async fn one_of_racing_writers_wins(subject: &Subject) {
         assert_eq!(result, if won { Ok(vec![Some(winner.etag.clone())]) } else { conflict(0, Conflict::Changed) });
     }
 }
+
+/// As in a stream whose reader has stalled.
+pub async fn requests_that_nobody_polls_hold_up_no_others(subject: &Subject) {
+    let mut stalled: Vec<_> = (0..300).map(|_| Box::pin(subject.get("a"))).collect();
+    for request in &mut stalled {
+        let _ = futures::poll!(tokio::task::unconstrained(request));
+    }
+    assert_eq!(subject.get("a").await, None);
+}

@@ -50,7 +50,7 @@ impl EmbeddedStore {
         blobs::remove_unused_files(&connection, &blob_folder).map_err(cannot_open)?;
 
         let writer = Writer::start(connection, first_etag).map_err(cannot_open)?;
-        Ok(Self { readers: Readers::new(file), writer, blob_folder, _lock: lock })
+        Ok(Self { readers: Readers::open(&file).map_err(cannot_open)?, writer, blob_folder, _lock: lock })
     }
 }
 

@@ -1,6 +1,5 @@
 //! What applies to every request, whichever back end serves it.
 
-mod bounded;
 mod metered;
 mod request;
 mod retrying;
@@ -14,7 +13,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use bounded::Bounded;
 pub use metered::{Metered, Observation, Observer};
 use request::{Reply, Request};
 pub use retrying::Retrying;

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use futures::future::join_all;
 use futures::stream;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -96,14 +95,6 @@ async fn retry_stops_at_the_deadline_or_at_a_refusal() {
 
     *fixture.faults.0.lock() = [StoreError::Refused("no".into())].into();
     assert_eq!(fixture.get().await, Err(StoreError::Refused("no".into())));
-}
-
-#[tokio::test(start_paused = true)]
-async fn requests_past_the_bound_wait() {
-    let store = Bounded::to(2).around(Faulty::default().around(Arc::new(MemoryStore::default())));
-    let (started, table) = (Instant::now(), TableName::new("things"));
-    join_all((0..6).map(|_| store.delete_table(&table))).await;
-    assert_eq!(started.elapsed(), Duration::from_secs(3));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,1 +1,0 @@
-//! The Azure back end against mocks on loopback.
