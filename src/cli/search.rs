@@ -1,17 +1,148 @@
 //! `tabledex search`.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
+use serde_json::{Value as Json, json};
 
-use super::Connection;
+use super::arguments::Parameters;
+use super::{Connection, output};
+use crate::client::{Error, stub};
+use crate::formats::Printed;
+use crate::model::Value;
+use crate::proto::search_service_client::SearchServiceClient;
+use crate::proto::{self, Facet, FacetCounts, FacetRange, Hit, SearchRequest};
 
 #[derive(clap::Args)]
 pub struct Args {
+    collection: String,
+    /// Words, "a phrase", -exclusion, prefix* or field:word
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+    /// Match any of the words, rather than all
+    #[arg(long)]
+    any: bool,
+    /// A condition on stored fields, such as "year ge 2020"
+    #[arg(long)]
+    filter: Option<String>,
+    #[command(flatten)]
+    parameters: Parameters,
+    /// Order by stored fields, such as "year desc", rather than by score
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
+    order_by: Vec<String>,
+    /// The most hits to print
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+    /// Skip this many hits
+    #[arg(long, default_value_t = 0)]
+    offset: u32,
+    /// Print whole entities, rather than stored fields
+    #[arg(long)]
+    entities: bool,
+    /// Look only in this field
+    #[arg(long)]
+    field: Option<String>,
+    /// Treat the last word as a prefix
+    #[arg(long)]
+    as_you_type: bool,
+    /// Allow for typos
+    #[arg(long)]
+    fuzzy: bool,
+    /// Rank again with words drawn from the best hits
+    #[arg(long)]
+    expand: bool,
+    /// Quote the matching passages of these fields, as HTML
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
+    highlight: Vec<String>,
+    /// Print how many entities match, rather than the hits
+    #[arg(long)]
+    count: bool,
+    /// Print counts by a stored field, rather than the hits: by value, or by range as in price=..10,10..50,50..
+    #[arg(long = "facet", value_name = "FIELD[=RANGES]", value_parser = facet)]
+    facets: Vec<Facet>,
     // Last, since its help heading carries on to whatever follows it.
     #[command(flatten)]
     connection: Connection,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let _client = args.connection.client()?;
-    bail!("search is not built yet")
+    let client = args.connection.client()?;
+    let only_counts = args.count || !args.facets.is_empty();
+    let request = SearchRequest {
+        tenant: client.tenant(),
+        collection: args.collection,
+        text: args.text,
+        any: args.any,
+        filter: args.parameters.filter(args.filter.as_deref())?,
+        order_by: args.order_by,
+        limit: if only_counts { 1 } else { args.limit.unwrap_or(0) },
+        offset: args.offset,
+        entities: args.entities,
+        field: args.field.unwrap_or_default(),
+        as_you_type: args.as_you_type,
+        fuzzy: args.fuzzy,
+        expand: args.expand,
+        count_total: args.count,
+        facets: args.facets,
+        highlight: args.highlight,
+        ..SearchRequest::default()
+    };
+    let mut pages = stub!(client, SearchServiceClient).search(request).await.map_err(Error::from)?.into_inner();
+    let mut is_empty = true;
+    while let Some(page) = pages.message().await.map_err(Error::from)? {
+        if let Some(count) = page.total {
+            output::outcome(count, json!({ "count": count }))?;
+        }
+        page.facets.into_iter().try_for_each(print_facet)?;
+        is_empty &= page.hits.is_empty();
+        if !only_counts {
+            print_hits(page.hits)?;
+        }
+    }
+    if is_empty && !only_counts && output::is_terminal() {
+        output::remark("nothing matches");
+    }
+    Ok(())
+}
+
+fn facet(text: &str) -> Result<Facet> {
+    let (field, ranges) = text.split_once('=').unwrap_or((text, ""));
+    let bound = |text: &str| (!text.is_empty()).then(|| Value::from(text).into());
+    let range = |text: &str| {
+        let (start, end) = text.split_once("..").context("write a range as START..END, or leave one of them out")?;
+        Ok(FacetRange { start: bound(start), end: bound(end) })
+    };
+    let ranges = ranges.split_terminator(',').map(range).collect::<Result<_>>()?;
+    Ok(Facet { field: field.to_owned(), limit: 0, ranges })
+}
+
+fn print_hits(hits: Vec<Hit>) -> Result<()> {
+    let mut table = Vec::new();
+    for Hit { entity, score, highlights } in hits {
+        // By way of text, so that 0.1 does not print as 0.10000000149.
+        let score = Some(score.to_string().parse()?);
+        let mut printed = Printed { score, ..output::printed(entity.unwrap_or_default())? };
+        if highlights.is_empty() || output::is_terminal() {
+            printed.entity.fields.extend(highlights.into_iter().map(|(name, html)| (name, Value::String(html))));
+            table.push(printed);
+        } else {
+            output::entities(&std::mem::take(&mut table))?;
+            let object = printed.to_string();
+            output::line(format_args!("{},\"highlights\":{}}}", &object[..object.len() - 1], json!(highlights)))?;
+        }
+    }
+    output::entities(&table)
+}
+
+fn print_facet(facet: FacetCounts) -> Result<()> {
+    let plain = |value: Option<proto::Value>| -> Result<Json> {
+        Ok(serde_json::from_str(&Value::try_from(value.unwrap_or_default())?.to_json())?)
+    };
+    let record = |counted: proto::FacetCount| {
+        Ok(match counted.range {
+            Some(FacetRange { start, end }) => {
+                json!({ "facet": facet.field, "start": plain(start)?, "end": plain(end)?, "count": counted.count })
+            }
+            None => json!({ "facet": facet.field, "value": plain(counted.value)?, "count": counted.count }),
+        })
+    };
+    output::records(facet.counts.iter().cloned().map(record).collect::<Result<Vec<Json>>>()?)
 }

@@ -1,0 +1,81 @@
+//! A search sees every acknowledged write, whatever becomes of replicas, caches and schemas.
+
+use super::*;
+
+on_both! {
+    async fn the_next_search_sees_each_write(storage: Storage) {
+        let server = storage.serve().await;
+        let replica = if storage.connection_string.is_some() { Some(storage.serve().await) } else { None };
+        for layout in LAYOUTS {
+            let shelf = Shelf::stocked(&server, layout).await;
+            let elsewhere = Shelf { server: replica.as_ref().unwrap_or(&server), name: layout };
+            elsewhere.indexed(1).await;
+            shelf.put("bread", json!({"title": "Brioche"})).await;
+            server.cli(&["delete", layout, "who"]).await.ok();
+            for _ in ["pending", "indexed"] {
+                assert_eq!(elsewhere.found(words("brioche")).await, "bread");
+                assert_eq!(elsewhere.found(words("water")).await, "cpp");
+                elsewhere.indexed(1).await;
+            }
+            server.cli(&["verify", layout]).await.ok();
+        }
+    }
+
+    async fn a_large_entity_is_found_by_its_last_word(storage: Storage) {
+        let server = storage.serve().await;
+        for layout in LAYOUTS {
+            let shelf = Shelf::empty(&server, layout, "").await;
+            shelf.put("tome", json!({"body": format!("{} colophon", "\u{1}".repeat(400_000))})).await;
+            assert_eq!(shelf.found(words("colophon")).await, "tome");
+            shelf.indexed(1).await;
+            assert_eq!(shelf.found(words("colophon")).await, "tome");
+        }
+    }
+
+    async fn a_warm_search_costs_a_request_for_each_shard_and_a_stale_one_none(storage: Storage) {
+        let server = storage.serve().await;
+        let shelf = Shelf::empty(&server, "segments", "shards = 4").await;
+        shelf.put_all((0..1_200).map(|n| (n.to_string(), json!({"title": format!("volume {n}")})))).await;
+        let request = SearchRequest { count_total: true, limit: 10, ..words("volume") };
+        assert_eq!(shelf.first_page(request.clone()).await.total, Some(1_200));
+        shelf.indexed(4).await;
+        // Now and then a search also refreshes the cached schema.
+        for (allow_stale, expected) in [(false, 4), (true, 0)] {
+            let mut costs = Vec::new();
+            for _ in 0..3 {
+                costs.push(shelf.first_page(SearchRequest { allow_stale, ..request.clone() }).await.cost.unwrap().requests);
+            }
+            assert_eq!(costs.into_iter().min(), Some(expected));
+        }
+    }
+
+    async fn a_killed_server_loses_nothing_even_with_its_cache_ruined(storage: Storage) {
+        let mut server = storage.serve().await;
+        let shelf = Shelf::stocked(&server, "segments").await;
+        shelf.indexed(1).await;
+        shelf.put("late", json!({"title": "Water"})).await;
+        server.kill().await;
+        let files = walkdir::WalkDir::new(storage.path("")).into_iter().map(|entry| entry.unwrap().into_path());
+        let cached: Vec<_> = files.filter(|path| path.parent().unwrap().ends_with("search")).collect();
+        assert!(!cached.is_empty());
+        cached.iter().for_each(|path| std::fs::write(path, "ruined").unwrap());
+
+        let server = storage.serve().await;
+        assert_eq!(Shelf { server: &server, name: "segments" }.found(words("water")).await, "bread cpp late who");
+    }
+
+    async fn the_index_follows_the_schema(storage: Storage) {
+        let server = storage.serve().await;
+        for layout in LAYOUTS {
+            let shelf = Shelf::stocked(&server, layout).await;
+            shelf.indexed(1).await;
+            let fields = FIELDS.replace("title = {", "name = { renamed_from = 'title',").replace(", search = true, html = true", "");
+            let fields = fields.replace(r#""int32""#, r#""int32", stored = true"#);
+            server.apply(&format!("name = '{layout}'\nlanguage = 'none'\n{fields}")).await;
+            assert_eq!(shelf.found(SearchRequest { any: true, ..words("run water") }).await, "");
+            assert_eq!(shelf.found(words("running")).await, "cpp");
+            assert_eq!(shelf.found(SearchRequest { filter: filter("stock eq 3 and name ne null"), ..words("") }).await, "cafe");
+            server.cli(&["verify", layout]).await.ok();
+        }
+    }
+}
