@@ -137,10 +137,14 @@ impl BlobStore for AzureBlobs {
         self.service.send(request).await.map(drop)
     }
 
-    async fn link(&self, path: &BlobPath, access: Access, expires: Timestamp) -> StoreResult<Option<String>> {
-        let Some(signer) = &self.signer else { return Ok(None) };
+    fn can_link(&self) -> bool {
+        self.signer.is_some()
+    }
+
+    async fn link(&self, path: &BlobPath, access: Access, expires: Timestamp) -> StoreResult<String> {
+        let signer = self.signer.as_ref().ok_or_else(|| StoreError::Refused("a SAS cannot sign links".into()))?;
         let token = signer.sign(&self.client()?, path, access, expires).await?;
-        Ok(Some(format!("{}/{}?{token}", self.service.endpoint()?, target(path))))
+        Ok(format!("{}/{}?{token}", self.service.endpoint()?, target(path)))
     }
 }
 

@@ -150,8 +150,12 @@ pub trait BlobStore: Send + Sync + 'static {
     /// Conflicts where the blob does not exist. No wrapper resends this request.
     async fn delete(&self, path: &BlobPath, etag: Option<&ETag>) -> StoreResult<()>;
 
-    /// A URL that needs no other credential, or `None` where this store cannot sign one.
-    async fn link(&self, _path: &BlobPath, _access: Access, _expires: Timestamp) -> StoreResult<Option<String>> {
-        Ok(None)
+    fn can_link(&self) -> bool {
+        false
+    }
+
+    /// A URL that needs no other credential.
+    async fn link(&self, _path: &BlobPath, _access: Access, _expires: Timestamp) -> StoreResult<String> {
+        Err(StoreError::Refused("this store has no links".into()))
     }
 }

@@ -101,7 +101,11 @@ impl<W: Wrapper, S: BlobStore + ?Sized> BlobStore for Wrapped<W, S> {
         self.wrapper.handle(Request::DeleteBlob(path), || self.inner.delete(path, etag)).await
     }
 
-    async fn link(&self, path: &BlobPath, access: Access, expires: Timestamp) -> StoreResult<Option<String>> {
+    fn can_link(&self) -> bool {
+        self.inner.can_link()
+    }
+
+    async fn link(&self, path: &BlobPath, access: Access, expires: Timestamp) -> StoreResult<String> {
         self.wrapper.handle(Request::LinkBlob(path), || self.inner.link(path, access, expires)).await
     }
 }

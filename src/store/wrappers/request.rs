@@ -75,4 +75,4 @@ impl Reply for Bytes {}
 impl Reply for BlobInfo {}
 impl Reply for BlobPage {}
 impl Reply for Option<BlobInfo> {}
-impl Reply for Option<String> {}
+impl Reply for String {}

@@ -136,7 +136,7 @@ async fn links_are_signed_with_one_borrowed_key() {
 
     let (path, expires) = (ContainerName::new("files").blob("a b"), Utc::now() + TimeDelta::hours(1));
     for (access, permissions) in [(Access::Download, "&sp=r&"), (Access::Upload, "&sp=cw&")] {
-        let link = backend.blobs.link(&path, access, expires).await.unwrap().unwrap();
+        let link = backend.blobs.link(&path, access, expires).await.unwrap();
         assert!(link.starts_with(&format!("{}/files/a%20b?skoid={id}", storage.url)), "{link}");
         assert!(link.contains(permissions), "{link}");
     }
@@ -144,5 +144,5 @@ async fn links_are_signed_with_one_borrowed_key() {
         storage.take_seen().iter().map(|seen| seen.parameters()["comp"].clone()).collect::<Vec<_>>(),
         ["userdelegationkey"]
     );
-    assert_eq!(storage.backend(WITH_SAS).blobs.link(&path, Access::Download, expires).await, Ok(None));
+    assert!(!storage.backend(WITH_SAS).blobs.can_link());
 }
