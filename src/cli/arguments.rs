@@ -1,9 +1,23 @@
 //! Reads the kinds of argument that several commands take.
 
-use anyhow::{Result, bail};
+use std::fs::File;
+use std::io;
+use std::path::Path;
 
+use anyhow::{Context, Result, bail};
+
+use crate::formats::decoded;
 use crate::model::{Value, excerpt, fold_case};
 use crate::proto;
+
+/// A whole file, or standard input for `-`.
+pub fn read_text(path: &Path) -> Result<String> {
+    let text = match path.to_str() {
+        Some("-") => io::read_to_string(decoded(io::stdin(), None)),
+        _ => File::open(path).and_then(|file| io::read_to_string(decoded(file, None))),
+    };
+    text.with_context(|| format!("cannot read {}", path.display()))
+}
 
 /// A clap value parser for `NAME=VALUE`.
 pub fn assignment(text: &str) -> Result<(String, String)> {

@@ -1,16 +1,33 @@
 //! The command line: a file for each command. All but `serve` and `token` are gRPC clients like any other.
 
+mod apply;
 mod arguments;
 mod backup;
 mod blob;
+mod collections;
 mod connection;
+mod create;
+mod delete;
+mod describe;
+mod drop;
+mod export;
+mod get;
+mod import;
+mod infer;
+mod loading;
+mod migrate;
 mod output;
+mod patch;
+mod put;
+mod query;
 mod restore;
 mod search;
 mod serve;
 mod session;
 mod tenant;
 mod token;
+mod verify;
+mod writing;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -28,8 +45,38 @@ use self::connection::Connection;
 enum Command {
     /// Run the server
     Serve(serve::Args),
+    /// Create a collection, or change it, from a schema in TOML
+    Apply(apply::Args),
+    /// List the collections
+    Collections(collections::Args),
+    /// Print a collection's schema and the state of its indexes
+    Describe(describe::Args),
+    /// Add an entity, never overwriting one
+    Create(create::Args),
+    /// Set all of an entity's fields, creating it if need be
+    Put(put::Args),
+    /// Change some of an entity's fields
+    Patch(patch::Args),
+    /// Read an entity
+    Get(get::Args),
+    /// Delete an entity
+    Delete(delete::Args),
+    /// Find entities through indexes
+    Query(query::Args),
     /// Find entities by the words in them
     Search(search::Args),
+    /// Load entities from a CSV, TSV or JSON file
+    Import(import::Args),
+    /// Write out a whole collection, as JSON Lines or CSV
+    Export(export::Args),
+    /// Propose a schema for a file
+    Infer(infer::Args),
+    /// Copy an existing Azure table into a collection
+    Migrate(migrate::Args),
+    /// Check that indexes agree with the entities
+    Verify(verify::Args),
+    /// Delete a collection and its entities
+    Drop(drop::Args),
     /// Store and fetch files
     Blob(blob::Args),
     /// Work with web sessions
@@ -48,7 +95,22 @@ impl Command {
     async fn run(self) -> Result<()> {
         match self {
             Self::Serve(args) => serve::run(args).await,
+            Self::Apply(args) => apply::run(args).await,
+            Self::Collections(args) => collections::run(args).await,
+            Self::Describe(args) => describe::run(args).await,
+            Self::Create(args) => create::run(args).await,
+            Self::Put(args) => put::run(args).await,
+            Self::Patch(args) => patch::run(args).await,
+            Self::Get(args) => get::run(args).await,
+            Self::Delete(args) => delete::run(args).await,
+            Self::Query(args) => query::run(args).await,
             Self::Search(args) => search::run(args).await,
+            Self::Import(args) => import::run(args).await,
+            Self::Export(args) => export::run(args).await,
+            Self::Infer(args) => infer::run(&args),
+            Self::Migrate(args) => migrate::run(args).await,
+            Self::Verify(args) => verify::run(args).await,
+            Self::Drop(args) => drop::run(args).await,
             Self::Blob(args) => blob::run(args).await,
             Self::Session(args) => session::run(args).await,
             Self::Backup(args) => backup::run(args).await,

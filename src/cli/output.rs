@@ -54,7 +54,7 @@ pub fn records(objects: impl IntoIterator<Item = Json>) -> Result<()> {
 
 /// An entity as a reply holds it, ready for [`entities`]. Set `score` on a search hit.
 pub fn printed(entity: proto::Entity) -> Result<Printed> {
-    Ok(Printed { entity: Entity::try_from(entity)?, score: None, with_times: false })
+    Ok(Printed { entity: Entity::try_from(entity)?, ..Printed::default() })
 }
 
 /// One page of entities.
@@ -102,6 +102,11 @@ fn legible(text: &str) -> String {
 /// Counts things, such as "entities", where standard error is a terminal. It clears when dropped.
 pub fn counter(things: &'static str) -> ProgressBar {
     progress(None, "{spinner} {human_pos} {msg} in {elapsed}").with_message(things)
+}
+
+/// For work that reports no progress.
+pub fn spinner(activity: &'static str) -> ProgressBar {
+    progress(None, "{spinner} {msg} for {elapsed}").with_message(activity)
 }
 
 /// Shows bytes moved, with a bar where the total is known.

@@ -4,17 +4,30 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use crate::model::{Entity, Value};
+use super::spreadsheet::NEVER;
+use crate::model::{Entity, Schema, Value};
 
 /// Displays as `{"id":…,"etag":…,"fields":{…}}`, which an import reads back.
+#[derive(Default)]
 pub struct Printed {
     pub entity: Entity,
     pub score: Option<f64>,
     /// Adds `created` and `updated`.
     pub with_times: bool,
+    /// Says so where the entity never expires.
+    pub with_never: bool,
 }
 
 impl Printed {
+    /// Spells out what an import would otherwise fill in from the schema: a null in place of a
+    /// default, and no expiry in spite of a `ttl`.
+    pub fn exported(mut entity: Entity, schema: &Schema) -> Self {
+        for field in schema.fields.iter().filter(|field| field.default.is_some()) {
+            entity.fields.entry(field.name.clone()).or_insert(Value::Null);
+        }
+        Self { entity, with_never: schema.ttl_millis.is_some(), ..Self::default() }
+    }
+
     /// What the entity has besides its fields.
     pub fn properties(&self) -> Vec<(&'static str, Value)> {
         let Entity { key, version, times, .. } = &self.entity;
@@ -26,7 +39,7 @@ impl Printed {
             ("score", self.score.map(Value::Double)),
             ("created", self.with_times.then_some(Value::Timestamp(times.created))),
             ("updated", self.with_times.then_some(Value::Timestamp(times.updated))),
-            ("expires", times.expires.map(Value::Timestamp)),
+            ("expires", times.expires.map(Value::Timestamp).or(self.with_never.then(|| NEVER.into()))),
         ];
         all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }

@@ -44,6 +44,6 @@ mod tls;
 
 use self::auth::{Access, Reach, Resource};
 pub use self::config::Config;
-use crate::engine::{Engine, EngineOptions};
 pub use self::lifecycle::Server;
 use self::rpc::{Reply, ReplyStream, Rpc, incoming, streaming, unary};
+use crate::engine::{Engine, EngineOptions};

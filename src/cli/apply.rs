@@ -1,0 +1,64 @@
+//! `tabledex apply`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::json;
+
+use super::arguments::read_text;
+use super::{Connection, output};
+use crate::client::call;
+use crate::formats::schema_from_toml;
+use crate::proto::collection_service_client::CollectionServiceClient;
+use crate::proto::{ApplySchemaRequest, ErrorReason};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The schema, or - for standard input
+    file: PathBuf,
+    /// List the changes and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Apply only if the collection's schema still has this etag
+    #[arg(long, allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    etag: Option<String>,
+    /// Allow dropping a field with its values, or emptying one to change its type
+    #[arg(long)]
+    allow_data_loss: bool,
+    /// Return while indexes are still being built
+    #[arg(long)]
+    no_wait: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let client = args.connection.client()?;
+    let schema = schema_from_toml(&read_text(&args.file)?).with_context(|| args.file.display().to_string())?;
+    let request = ApplySchemaRequest {
+        tenant: client.tenant(),
+        schema: Some((&schema).into()),
+        etag: args.etag.unwrap_or_default(),
+        create_only: false,
+        dry_run: args.dry_run,
+        allow_data_loss: args.allow_data_loss,
+    };
+    let reply = call!(client, CollectionServiceClient::apply_schema, request).await.map_err(|error| {
+        let has_flag = error.reason == ErrorReason::UnsafeChange;
+        anyhow!(if has_flag { error.message.replace("allow_data_loss", "--allow-data-loss") } else { error.message })
+    })?;
+    let mut collection = reply.collection.unwrap_or_default();
+    if !args.dry_run && !args.no_wait {
+        let indexed = output::counter("entities indexed");
+        collection = client.wait_until_ready(collection, |count| indexed.set_position(count)).await?;
+    }
+    let state = match (args.dry_run, reply.changes.is_empty(), collection.ready) {
+        (true, true, _) | (false, true, true) => "is unchanged",
+        (true, false, _) => "would change as above",
+        (false, _, true) => "is ready",
+        (false, _, false) => "is being indexed",
+    };
+    let sentence = [&reply.changes[..], &[format!("{} {state}", schema.name)]].concat().join("\n");
+    let object = json!({"collection": schema.name, "etag": collection.etag, "ready": collection.ready, "changes": reply.changes});
+    output::outcome(sentence, object)
+}

@@ -1,0 +1,38 @@
+//! `tabledex describe`. What is not part of the schema goes in comments, so that the output applies again.
+
+use anyhow::Result;
+
+use super::{Connection, output};
+use crate::client::describe_problem;
+use crate::formats::schema_to_toml;
+use crate::proto::IndexState;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The collection's name
+    collection: String,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let collection = args.connection.client()?.describe(&args.collection).await?;
+    output::line(schema_to_toml(&collection.schema.unwrap_or_default().try_into()?)?)?;
+    output::line(format_args!("\n# etag: {}\n# table: {}", collection.etag, collection.table))?;
+    if collection.building {
+        output::line(format_args!("# building: {} entities so far", collection.entities_built))?;
+    }
+    for index in &collection.indexes {
+        let state = match index.state() {
+            IndexState::Ready => "ready",
+            IndexState::Building => "building",
+            IndexState::Failed => "failed",
+            IndexState::Unspecified => "in an unknown state",
+        };
+        output::line(format_args!("# index ({}): {state}", index.name))?;
+        for problem in &index.problems {
+            output::line(format_args!("#   {}", describe_problem(problem).replace(char::is_control, " ")))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Reads a collection's schema, and waits for its indexes.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::{Client, Error, Result, call};
+use crate::model::{Key, Schema};
+use crate::proto::collection_service_client::CollectionServiceClient;
+use crate::proto::{self, ErrorReason, GetCollectionRequest};
+
+impl Client {
+    pub(crate) async fn describe(&self, collection: &str) -> Result<proto::Collection> {
+        let request = GetCollectionRequest { tenant: self.tenant(), collection: collection.to_owned() };
+        Ok(call!(self, CollectionServiceClient::get_collection, request).await?.collection.unwrap_or_default())
+    }
+
+    pub(crate) async fn schema(&self, collection: &str) -> Result<Schema> {
+        Ok(self.describe(collection).await?.schema.unwrap_or_default().try_into()?)
+    }
+
+    /// Tells `progress` how many entities the build has passed. Fails with the entities at fault.
+    pub(crate) async fn wait_until_ready(
+        &self,
+        mut collection: proto::Collection,
+        progress: impl Fn(u64),
+    ) -> Result<proto::Collection> {
+        const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+        let name = collection.schema.clone().unwrap_or_default().name;
+        let mut pause = Duration::from_millis(50);
+        while collection.building && !collection.ready {
+            progress(collection.entities_built);
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+            collection = self.describe(&name).await?;
+        }
+        if collection.ready {
+            return Ok(collection);
+        }
+        let faults = collection.indexes.iter().flat_map(|index| {
+            index.problems.iter().map(|problem| format!("\n  index ({}): {}", index.name, describe_problem(problem)))
+        });
+        let message =
+            format!("an index cannot be built; mend these and apply the schema again:{}", { faults }.join(""));
+        Err(Error::new(ErrorReason::ConditionFailed, message))
+    }
+}
+
+pub(crate) fn describe_problem(problem: &proto::Problem) -> String {
+    match problem.key.clone().filter(|key| !key.id.is_empty()) {
+        Some(key) => format!("entity {}: {}", Key::from(key), problem.description),
+        None => problem.description.clone(),
+    }
+}

@@ -1,0 +1,99 @@
+//! Streams of pages that carry on from their cursor when they break.
+
+use async_stream::try_stream;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use tonic::{Response, Status, Streaming};
+
+use super::{Backoff, Client, Result, stub};
+use crate::proto::query_service_client::QueryServiceClient;
+use crate::proto::search_service_client::SearchServiceClient;
+use crate::proto::{QueryRequest, QueryResponse, SearchRequest, SearchResponse};
+
+pub(crate) trait Paged: Clone + Send + 'static {
+    type Page: Send + 'static;
+
+    fn open(self, client: Client) -> impl Future<Output = Result<Response<Streaming<Self::Page>>, Status>> + Send;
+
+    /// Becomes the request for what follows the page. False where nothing does.
+    fn advance(&mut self, page: &Self::Page) -> bool;
+}
+
+impl Paged for QueryRequest {
+    type Page = QueryResponse;
+
+    async fn open(self, client: Client) -> Result<Response<Streaming<QueryResponse>>, Status> {
+        stub!(client, QueryServiceClient).query(self).await
+    }
+
+    fn advance(&mut self, page: &QueryResponse) -> bool {
+        self.cursor.clone_from(&page.cursor);
+        take(&mut self.limit, page.entities.len()) && !page.cursor.is_empty()
+    }
+}
+
+impl Paged for SearchRequest {
+    type Page = SearchResponse;
+
+    async fn open(self, client: Client) -> Result<Response<Streaming<SearchResponse>>, Status> {
+        stub!(client, SearchServiceClient).search(self).await
+    }
+
+    fn advance(&mut self, page: &SearchResponse) -> bool {
+        self.cursor.clone_from(&page.cursor);
+        take(&mut self.limit, page.hits.len()) && !page.cursor.is_empty()
+    }
+}
+
+/// False once a limit is used up, since a limit of zero means none.
+fn take(limit: &mut u32, count: usize) -> bool {
+    let unlimited = *limit == 0;
+    *limit = limit.saturating_sub(count.try_into().unwrap_or(u32::MAX));
+    unlimited || *limit > 0
+}
+
+impl Client {
+    /// The deadline applies to each page, so a slow reader is never cut off.
+    pub(crate) fn pages<R: Paged>(&self, mut request: R) -> BoxStream<'static, Result<R::Page>> {
+        let client = self.clone();
+        let pages = try_stream! {
+            let mut stream = None;
+            while let Some(page) = client.next_page(request.clone(), &mut stream).await? {
+                let has_more = request.advance(&page);
+                yield page;
+                if !has_more {
+                    // Reading the end tells the server that the call was not abandoned.
+                    if let Some(stream) = &mut stream {
+                        let _ = client.until(client.deadline(), stream.message()).await;
+                    }
+                    break;
+                }
+            }
+        };
+        pages.boxed()
+    }
+
+    async fn next_page<R: Paged>(
+        &self,
+        request: R,
+        stream: &mut Option<Streaming<R::Page>>,
+    ) -> Result<Option<R::Page>> {
+        let (deadline, mut backoff) = (self.deadline(), Backoff::default());
+        loop {
+            let (request, stream) = (request.clone(), &mut *stream);
+            let attempt = async move {
+                let mut open = match stream.take() {
+                    Some(open) => open,
+                    None => request.open(self.clone()).await?.into_inner(),
+                };
+                let page = open.message().await?;
+                *stream = Some(open);
+                Ok(page)
+            };
+            match self.until(deadline, attempt).await {
+                Ok(page) => return Ok(page),
+                Err(error) => backoff.wait(error, deadline).await?,
+            }
+        }
+    }
+}

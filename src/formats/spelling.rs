@@ -1,0 +1,140 @@
+//! Reads a cell as a field's type, going by the flags and by what the rest of the file shows.
+
+use std::collections::HashSet;
+
+use chrono::{FixedOffset, Offset, Utc};
+use itertools::Itertools;
+
+use super::dates::{self, DateFormat};
+use super::numbers::{self, DecimalMark};
+use super::record::Cell;
+use crate::model::{Error, FieldType, Kind, Result, Value};
+
+/// How values are written, where that cannot be told from the values.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct Spelling {
+    /// How dates are written: dmy, mdy, unix, unix-ms, excel, or a strftime pattern
+    #[arg(long, value_name = "FORMAT")]
+    pub date_format: Option<DateFormat>,
+    /// The offset of dates and times that have none, such as +01:00 [default: UTC]
+    #[arg(long, value_name = "OFFSET", value_parser = dates::parse_offset, allow_hyphen_values = true)]
+    pub utc_offset: Option<FixedOffset>,
+    /// What comes before a number's fraction
+    #[arg(long, value_name = "MARK")]
+    pub decimal_mark: Option<DecimalMark>,
+    /// Text that means null, such as NA; an empty cell always does
+    #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
+    pub nulls: Vec<String>,
+    /// Drop the spaces around text, which are otherwise part of it
+    #[arg(long)]
+    pub trim: bool,
+    #[arg(skip)]
+    pub(super) seen: Seen,
+}
+
+/// What the values with only one reading show about the others. `13/02/2024` settles `01/02/2024`.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Seen {
+    date_formats: HashSet<DateFormat>,
+    marks: HashSet<DecimalMark>,
+    /// Spreadsheets put semicolons between cells where numbers have commas.
+    pub semicolons: bool,
+    times_without_offset: bool,
+    padded_text: bool,
+}
+
+impl Spelling {
+    pub(super) fn learn(&mut self, cell: &Cell, kind: Kind) {
+        if let (Cell::Text(text), Kind::String) = (cell, kind) {
+            self.seen.padded_text |= text.trim() != text;
+        }
+        if !matches!(kind, Kind::Timestamp | Kind::Int32 | Kind::Int64 | Kind::Double | Kind::Decimal) {
+            return;
+        }
+        let text = match cell {
+            Cell::Text(text) => text.trim(),
+            Cell::Json(json) if json.starts_with('"') => json.trim_matches('"').trim(),
+            _ => return,
+        };
+        if kind == Kind::Timestamp {
+            self.seen.date_formats.extend(DateFormat::shown_by(text));
+            self.seen.times_without_offset |= dates::lacks_offset(text);
+        } else if text.contains(['.', ',']) {
+            self.seen.marks.extend(DecimalMark::shown_by(text));
+        }
+    }
+
+    /// What is taken for granted, for want of a flag that says otherwise.
+    pub(super) fn assumptions(&self) -> impl Iterator<Item = &'static str> {
+        let utc = self.seen.times_without_offset && self.utc_offset.is_none();
+        let padded = self.seen.padded_text && !self.trim;
+        let utc = utc.then_some("times with no offset are read as UTC; --utc-offset changes that");
+        utc.into_iter().chain(padded.then_some("spaces around some text are kept; --trim drops them"))
+    }
+
+    pub(super) fn read(&self, cell: &Cell, to: FieldType) -> Result<Value> {
+        match cell {
+            Cell::Text(text) if text.is_empty() || self.is_null(text) => Ok(Value::Null),
+            Cell::Text(text) if self.trim && text.trim().is_empty() => Ok(Value::Null),
+            Cell::Text(text) | Cell::Typed(Value::String(text)) => self.read_text(text, to),
+            Cell::Typed(bytes @ Value::Bytes(_)) => bytes.clone().coerce(to),
+            Cell::Typed(value) => value.clone().coerce(to).or_else(|_| self.read_scalar(&value.to_string(), to)),
+            Cell::Json(json) if to.kind == Kind::Json || json == "null" || json.starts_with(['[', '{']) => {
+                Value::from_json(json, to)
+            }
+            Cell::Json(json) => match serde_json::from_str::<String>(json) {
+                Ok(text) if self.is_null(&text) => Ok(Value::Null),
+                Ok(text) => self.read_text(&text, to),
+                Err(_) if json.starts_with('"') => Value::from_json(json, to),
+                Err(_) => self.read_scalar(json, to),
+            },
+        }
+    }
+
+    fn is_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|null| null == text.trim())
+    }
+
+    /// A number or a bool that a program wrote, whatever marks the text around it has.
+    fn read_scalar(&self, text: &str, to: FieldType) -> Result<Value> {
+        match to.kind {
+            Kind::Int32 | Kind::Int64 | Kind::Double | Kind::Decimal if !to.list => {
+                numbers::parse(text, to.kind, Some(DecimalMark::Point), false)
+            }
+            Kind::Bytes => Value::from_json(text, to),
+            _ => self.read_text(text, to),
+        }
+    }
+
+    fn read_text(&self, whole: &str, to: FieldType) -> Result<Value> {
+        let text = whole.trim();
+        let value = match to.kind {
+            Kind::String if !to.list => Ok(if self.trim { text } else { whole }.into()),
+            Kind::Bytes if !to.list => Value::parse(text, to.kind),
+            _ if text.is_empty() || text.eq_ignore_ascii_case("null") => Ok(Value::Null),
+            Kind::Json => Value::json(whole),
+            _ if to.list && text.starts_with('[') => Value::from_json(text, to),
+            _ if to.list => return Err(Error::invalid(r#"write a list as JSON, such as ["a", "b"]"#)),
+            Kind::Bool => match text.to_ascii_lowercase().as_str() {
+                "true" | "t" | "yes" | "y" | "1" => Ok(Value::Bool(true)),
+                "false" | "f" | "no" | "n" | "0" => Ok(Value::Bool(false)),
+                _ => Value::parse(text, to.kind),
+            },
+            Kind::Timestamp => {
+                let format = self.date_format.as_ref().or(self.seen.date_formats.iter().exactly_one().ok());
+                dates::parse(text, format, self.utc_offset.unwrap_or(Utc.fix()))
+            }
+            Kind::Int32 | Kind::Int64 | Kind::Double | Kind::Decimal => {
+                let mark = self.decimal_mark.or(self.seen.marks.iter().copied().exactly_one().ok());
+                numbers::parse(text, to.kind, mark, self.seen.semicolons || !self.seen.marks.is_empty())
+            }
+            Kind::String | Kind::Bytes | Kind::Uuid => Value::parse(text, to.kind),
+        };
+        value.map_err(|error| match text.to_ascii_lowercase().as_str() {
+            "na" | "n/a" | "#n/a" | "nan" | "none" | "nil" | "-" | "?" | r"\n" => {
+                Error::invalid(format!("{error}; if it means no value, pass --null '{text}'"))
+            }
+            _ => error,
+        })
+    }
+}
