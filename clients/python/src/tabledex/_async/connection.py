@@ -1,0 +1,116 @@
+"""Calls to the server, with their tokens, timeouts and retries."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import grpc
+
+from .. import _async_io as io
+from .._channel import Route
+from .._errors import from_rpc
+from .._retry import Attempts
+from ..v1.blobs_pb2_grpc import BlobServiceStub
+from ..v1.collections_pb2_grpc import CollectionServiceStub
+from ..v1.entities_pb2 import BulkWriteRequest, BulkWriteResponse
+from ..v1.entities_pb2_grpc import EntityServiceStub
+from ..v1.queries_pb2_grpc import QueryServiceStub
+from ..v1.search_pb2_grpc import SearchServiceStub
+from ..v1.sessions_pb2_grpc import SessionServiceStub
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+
+class Services:
+    def __init__(self, channel: io.Channel) -> None:
+        self.channel = channel
+        self.blobs = BlobServiceStub(channel)
+        self.collections = CollectionServiceStub(channel)
+        self.entities = EntityServiceStub(channel)
+        self.queries = QueryServiceStub(channel)
+        self.search = SearchServiceStub(channel)
+        self.sessions = SessionServiceStub(channel)
+        # With one message each way, the stream is the same on the wire as a plain call.
+        self.write_batch: io.Unary[BulkWriteRequest, BulkWriteResponse] = channel.unary_unary(
+            "/tabledex.v1.EntityService/BulkWrite", BulkWriteRequest.SerializeToString, BulkWriteResponse.FromString
+        )
+
+
+class Link:
+    """A channel that opens on first use, so that a client can be made before a fork or an event loop."""
+
+    def __init__(self, route: Route) -> None:
+        self._route = route
+        self._opening = threading.Lock()
+        self._services: Services | None = None
+
+    def open(self) -> Services:
+        with self._opening:
+            self._services = self._services or Services(io.open_channel(self._route))
+            return self._services
+
+    async def close(self) -> None:
+        with self._opening:
+            services, self._services = self._services, None
+        if services:
+            await services.channel.close()
+
+
+@dataclass(frozen=True)
+class AsyncConnection:
+    link: Link
+    tenant: str
+    timeout: float
+    token: str | Callable[[], str] | None = field(repr=False)
+
+    @property
+    def services(self) -> Services:
+        return self.link.open()
+
+    async def call(self, method: io.Unary[Request, Reply], request: Request, *, repeatable: bool = True) -> Reply:
+        """Makes a call within the timeout. It is `repeatable` if applying it twice does no harm."""
+        attempts = Attempts(self.timeout, repeatable=repeatable)
+        while True:
+            try:
+                return await method(request, timeout=attempts.time_left, metadata=self._metadata())
+            except grpc.RpcError as error:
+                await io.sleep(attempts.pause_after(from_rpc(error)))
+
+    async def download(
+        self, method: io.Download[Request, Reply], request: Request, advance: Callable[[Reply], bool]
+    ) -> AsyncGenerator[Reply, None]:
+        """Yields a stream's replies, and opens it again when it breaks.
+
+        `advance` moves the request past a reply, and says whether more are to come.
+        """
+        attempts = None
+        while True:
+            more = True
+            try:
+                async with aclosing(io.receive(method(request, metadata=self._metadata()), self.timeout)) as replies:
+                    async for reply in replies:
+                        attempts, more = None, advance(reply)
+                        yield reply
+                return
+            except grpc.RpcError as error:
+                if not more:
+                    return
+                attempts = attempts or Attempts(self.timeout, repeatable=True)
+                await io.sleep(attempts.pause_after(from_rpc(error)))
+
+    async def upload(self, method: io.Upload[Request, Reply], requests: AsyncIterator[Request]) -> Reply:
+        """Streams requests, once: their source cannot be read again."""
+        try:
+            return await io.send(method, requests, self._metadata(), self.timeout)
+        except grpc.RpcError as error:
+            raise from_rpc(error) from None
+
+    def _metadata(self) -> io.Metadata:
+        token = self.token() if callable(self.token) else self.token
+        # A token that was read from a file ends in a newline, which no header may hold.
+        return (("authorization", f"Bearer {token.strip()}"),) if token else ()

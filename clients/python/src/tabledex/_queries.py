@@ -1,0 +1,79 @@
+"""What finding and searching take and give."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, LiteralString, TypedDict, TypeVar
+
+from . import _values
+from .v1 import common_pb2
+from .v1.queries_pb2 import QueryRequest
+from .v1.search_pb2 import SearchRequest
+
+T = TypeVar("T")
+
+
+class Filter:
+    """A condition, as in `Filter("turnover ge @least", least=1000)`. Users' input goes in the parameters."""
+
+    def __init__(self, text: LiteralString, /, **parameters: object) -> None:
+        self.text = text
+        self.parameters = parameters
+
+
+class SearchOptions(TypedDict, total=False):
+    """The settings of a search, which search.proto explains."""
+
+    where: Filter | None
+    order_by: str | Sequence[str]
+    limit: int | None
+    offset: int
+    any: bool
+    fuzzy: bool
+    as_you_type: bool
+    expand: bool
+    highlight: str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Hit(Generic[T]):
+    """Something that a search found."""
+
+    item: T
+    score: float
+    highlights: Mapping[str, str]
+    """A passage of HTML for each highlighted field that matched."""
+
+
+def encode_filter(condition: Filter | None) -> common_pb2.Filter | None:
+    if condition is None:
+        return None
+    if not isinstance(condition, Filter):
+        raise TypeError(f"expected a tabledex.Filter, not {type(condition).__name__}")
+    encoded = common_pb2.Filter(text=condition.text)
+    for name, value in condition.parameters.items():
+        with _values.blaming(f"parameter @{name}"):
+            encoded.parameters[name].CopyFrom(_values.encode(value))
+    return encoded
+
+
+def within(partition: str, condition: common_pb2.Filter | None) -> common_pb2.Filter | None:
+    """Narrows a filter to a partition, which a search request has no field for."""
+    if not partition:
+        return condition
+    narrowed, clause = condition or common_pb2.Filter(), "partition eq @tabledex_partition"
+    narrowed.text = f"({narrowed.text}) and {clause}" if narrowed.text.strip() else clause
+    narrowed.parameters["tabledex_partition"].string_value = partition
+    return narrowed
+
+
+def names(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
+def turn_page(request: QueryRequest | SearchRequest, cursor: str, taken: int) -> bool:
+    """Moves a request past a page, and says whether more are to come."""
+    request.cursor = cursor
+    if not request.limit:
+        return bool(cursor)
+    request.limit -= taken
+    return bool(cursor and request.limit)
