@@ -1,0 +1,123 @@
+import { mismatch } from "./checks.js";
+import { type Codec, NULL } from "./codecs.js";
+import { at, invalid } from "./errors.js";
+import { Field } from "./field.js";
+import type { Entity, Value } from "./gen/tabledex/v1/common.js";
+import type { Field as Declaration } from "./gen/tabledex/v1/schema.js";
+import { toInstant } from "./time.js";
+
+export type Properties = Record<string, unknown>;
+export type EncodedFields = Record<string, Value>;
+
+const TIMES = ["created", "updated", "expires"] as const;
+const METADATA = new Set<string>(["id", "partition", "etag", ...TIMES]);
+
+interface Column {
+  property: string;
+  codec: Codec;
+  declaration: Partial<Declaration> & { name: string };
+}
+
+/** Maps one model's objects to the API's entities, and back. */
+export class Mapping {
+  readonly #columns = new Map<string, Column>();
+  /** Names match in any case, and the collection may have been declared by another program. */
+  readonly #byLowerName = new Map<string, Column>();
+  readonly #ignored = new Set<string>();
+
+  constructor(fields: Record<string, object>) {
+    for (const [property, field] of Object.entries(fields)) {
+      at(`field ${property}`, () => this.#add(property, field));
+    }
+  }
+
+  #add(property: string, field: object): void {
+    if (METADATA.has(property) || property in Object.prototype) {
+      throw invalid("every object has a property of that name; choose another, and give this one to named()");
+    }
+    if (!(field instanceof Field)) {
+      if (!("ignored" in field)) throw mismatch(field, "a field, such as field.string()");
+      this.#ignored.add(property);
+      return;
+    }
+    const { codec, declared, fallback } = field.spec;
+    const name = declared.name ?? property;
+    if (name === "__proto__") throw invalid("JavaScript cannot carry a field named __proto__");
+    if (this.#byLowerName.has(name.toLowerCase())) throw invalid(`another field is named ${name}`);
+    const defaultValue = fallback === undefined ? undefined : at("default", () => codec.encode(fallback));
+    const column = { property, codec, declaration: { ...declared, name, type: codec.type, defaultValue } };
+    this.#columns.set(property, column);
+    this.#byLowerName.set(name.toLowerCase(), column);
+  }
+
+  get declarations(): Column["declaration"][] {
+    return Array.from(this.#columns.values(), (column) => column.declaration);
+  }
+
+  /** Respells `property` or `property desc` with the field's name. The server judges anything else. */
+  storedName(term: string): string {
+    return term.replace(/^\S+/, (property) => this.#columns.get(property)?.declaration.name ?? property);
+  }
+
+  /** Takes what is keyed by field name, and keys it by property. */
+  byProperty<T>(byName: Record<string, T>): Record<string, T> {
+    const property = (name: string): string => this.#byLowerName.get(name.toLowerCase())?.property ?? name;
+    return Object.fromEntries(Object.entries(byName).map(([name, value]) => [property(name), value]));
+  }
+
+  /** A shallow copy that also has what a class's getters give for the key, the etag and the fields. */
+  copy(object: unknown): Properties {
+    // Undefined, a Map or a promise would otherwise pass for an object with no fields.
+    if (Object.prototype.toString.call(object) !== "[object Object]") throw mismatch(object, "an object with fields");
+    const source = object as Properties;
+    const known = [...METADATA, ...this.#columns.keys()].filter((property) => property in source);
+    return { ...source, ...Object.fromEntries(known.map((property) => [property, source[property]])) };
+  }
+
+  /** Encodes each property that is not undefined. */
+  encode(properties: Properties): EncodedFields {
+    const fields: EncodedFields = {};
+    for (const [property, value] of Object.entries(properties)) {
+      const column = this.#columns.get(property);
+      if (!column) throw invalid(`field ${property}: the model stores no such field`);
+      const { codec, declaration } = column;
+      if (value === undefined) continue;
+      fields[declaration.name] = value === null ? NULL : at(`field ${property}`, () => codec.encode(value));
+    }
+    return fields;
+  }
+
+  /** Encodes the fields of a whole object, which has its key, etag and ignored properties too. */
+  encodeObject(object: Properties): EncodedFields {
+    const stored = Object.entries(object).filter(([key]) => !METADATA.has(key) && !this.#ignored.has(key));
+    return this.encode(Object.fromEntries(stored));
+  }
+
+  /** Null for each field. */
+  nulls(): EncodedFields {
+    return Object.fromEntries(this.declarations.map(({ name }) => [name, NULL]));
+  }
+
+  defaults(): EncodedFields {
+    return Object.fromEntries(this.declarations.map(({ name, defaultValue }) => [name, defaultValue ?? NULL]));
+  }
+
+  /** Leaves out the fields that the model lacks. Ignored properties are taken from `source`. */
+  decode(entity: Entity, source: Properties = {}): Properties {
+    const object: Properties = { id: entity.id, partition: entity.partition };
+    if (entity.etag) object.etag = entity.etag;
+    const values = new Map(Object.entries(entity.fields).map(([name, value]) => [name.toLowerCase(), value]));
+    for (const [name, { property, codec }] of this.#byLowerName) {
+      const value = values.get(name);
+      if (value?.kind) object[property] = at(`field ${property} of ${entity.id}`, () => codec.decode(value));
+    }
+    for (const property of this.#ignored) {
+      if (property in source) object[property] = source[property];
+    }
+    for (const property of TIMES) {
+      const time = entity[property];
+      if (time) object[property] = toInstant(time);
+    }
+    return object;
+  }
+}

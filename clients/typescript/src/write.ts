@@ -1,0 +1,129 @@
+// What a write means: the mutation that it sends, and the hooks around it.
+
+import type { Temporal } from "temporal-polyfill";
+
+import { mismatch, text } from "./checks.js";
+import { at, invalid } from "./errors.js";
+import { Filter } from "./filter.js";
+import type { Entity } from "./gen/tabledex/v1/common.js";
+import { type Expiry, Mutation, MutationKind } from "./gen/tabledex/v1/entities.js";
+import type { Mapping, Properties } from "./mapping.js";
+import type { Draft, FieldName, Fields, Hooks, Ref, Values, Version, Written } from "./model.js";
+import { toDuration, toTimestamp } from "./time.js";
+
+/** An amount to add to a field. `increment` makes one. */
+export class Increment<T> {
+  constructor(readonly by: T) {}
+}
+
+/** In a patch, adds to an integer or decimal field atomically. An empty field counts as zero. */
+export function increment<T extends number | bigint | string>(by: T): Increment<T> {
+  if (!["number", "bigint", "string"].includes(typeof by)) throw mismatch(by, "an amount to add");
+  return new Increment(by);
+}
+
+/** A patch's changes. Null clears a field, and undefined leaves it as it is. */
+export type Changes<F extends Fields> = {
+  [K in FieldName<F>]?: Written<F, K> | Increment<Written<F, K>> | null | undefined;
+};
+
+export interface Conditional {
+  /** Fails with the reason `CONDITION_FAILED` unless the stored object matches. */
+  if?: Filter | undefined;
+}
+
+export interface Expiring {
+  /** When the object expires, or after how many milliseconds, in place of the model's `ttl`. */
+  expires?: number | Temporal.Instant | Date | "never" | undefined;
+}
+
+/**
+ * One change to one object, for `transact` or `bulkWrite`. Each does what the method of its name does.
+ * A check changes nothing, but fails its transaction unless the object exists and is current.
+ */
+export type Write<F extends Fields> = Conditional &
+  (
+    | ({ save: Draft<F> } & Expiring)
+    | ({ put: Draft<F> } & Expiring)
+    | ({ patch: Ref; changes: Changes<F> } & Expiring)
+    | { delete: Ref }
+    | { check: Ref }
+  );
+
+/** A write that has passed its `before` hook. */
+export interface Prepared {
+  mutation: Mutation;
+  /** The object that the result replaces. Undefined for a delete or a check, which have no result. */
+  source?: Properties;
+  after?: (result: Entity) => void | Promise<void>;
+}
+
+export function versionOf(ref: Ref): Version {
+  const { id, partition, etag } = typeof ref === "object" && (ref as unknown) !== null ? ref : ({ id: ref } as Version);
+  return {
+    id: at("id", () => text(id)),
+    partition: at("partition", () => text(partition ?? "")),
+    etag: at("etag", () => text(etag ?? "")),
+  };
+}
+
+export async function prepare<F extends Fields>(write: Write<F>, mapping: Mapping, hooks: Hooks<F>): Promise<Prepared> {
+  const terms = {
+    condition: Filter.encode(write.if),
+    expiry: "expires" in write ? at("expires", () => expiry(write.expires)) : undefined,
+  };
+  if ("save" in write || "put" in write) {
+    const source = mapping.copy("save" in write ? write.save : write.put);
+    await hooks.beforeSave?.(source as Draft<F>);
+    return {
+      mutation: Mutation.create({ ...terms, ...whole(source, "put" in write, write.if === undefined, mapping) }),
+      source,
+      after: (result) => hooks.afterSave?.(mapping.decode(result, source) as Version & Values<F>),
+    };
+  }
+  if ("patch" in write) {
+    const mutation = { ...terms, ...versionOf(write.patch), ...changes(write.changes, mapping) };
+    return { mutation: Mutation.create(mutation), source: typeof write.patch === "string" ? {} : write.patch };
+  }
+  if ("delete" in write) {
+    const { etag, ...key } = versionOf(write.delete);
+    await hooks.beforeDelete?.({ ...key });
+    const mutation = Mutation.create({ ...terms, ...key, etag, kind: MutationKind.DELETE });
+    return { mutation, after: () => hooks.afterDelete?.(key) };
+  }
+  if ("check" in write) {
+    return { mutation: Mutation.create({ ...terms, ...versionOf(write.check), kind: MutationKind.CHECK }) };
+  }
+  throw mismatch(write, "a write, such as { save: object }");
+}
+
+function whole(object: Properties, put: boolean, unconditional: boolean, mapping: Mapping): Partial<Mutation> {
+  const { etag, ...key } = versionOf({ ...object, id: object.id ?? "" } as Version);
+  const fields = mapping.encodeObject(object);
+  if (put && key.id) return { ...key, fields, kind: MutationKind.REPLACE, upsert: unconditional };
+  if (put || !etag) return { ...key, fields, kind: MutationKind.CREATE };
+  if (!key.id) throw invalid("the object has an etag but no id; to save a copy, leave out both");
+  // A replace would erase the fields that a newer model has added.
+  return { ...key, etag, fields: { ...mapping.nulls(), ...fields }, kind: MutationKind.MERGE };
+}
+
+function changes(given: Properties, mapping: Mapping): Partial<Mutation> {
+  const values = new Map<string, unknown>();
+  const amounts = new Map<string, unknown>();
+  for (const [property, change] of Object.entries(mapping.copy(given))) {
+    if (change instanceof Increment) amounts.set(property, change.by);
+    else values.set(property, change);
+  }
+  return {
+    kind: MutationKind.MERGE,
+    fields: mapping.encode(Object.fromEntries(values)),
+    increments: mapping.encode(Object.fromEntries(amounts)),
+  };
+}
+
+function expiry(expires: Expiring["expires"]): Expiry | undefined {
+  if (expires === undefined) return undefined;
+  if (expires === "never") return { kind: { $case: "never", value: true } };
+  if (typeof expires === "number") return { kind: { $case: "after", value: toDuration(expires) } };
+  return { kind: { $case: "at", value: toTimestamp(expires) } };
+}

@@ -1,0 +1,64 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { type ClientOptions, connect, Status, TabledexError } from "tabledex";
+
+import { client, endpoint, eventually } from "./support/index.js";
+import { startRelay } from "./support/relay.js";
+import { binary, environment, startServer } from "./support/server.js";
+
+function run(program: string, ...parameters: string[]) {
+  return execFileSync(program, parameters, { encoding: "utf8", env: environment, stdio: "pipe" });
+}
+
+test("a token and TLS reach a server that requires both", async (t) => {
+  const folder = mkdtempSync(join(tmpdir(), "tabledex-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  const [cert, key, signing] = [join(folder, "cert"), join(folder, "key"), join(folder, "signing")];
+  const request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=DNS:tabledex.test";
+  run("openssl", ...request.split(" "), "-out", cert, "-keyout", key);
+  writeFileSync(signing, run(binary, "token", "--new-key"));
+  const token = run(binary, "token", "--key-file", signing, "--tenant", "shop", "--access", "write");
+  const server = await startServer("--tls-cert", cert, "--tls-key", key, "--token-key-file", signing);
+  t.after(server.stop);
+
+  async function upload(options: ClientOptions) {
+    const channelOptions = { "grpc.ssl_target_name_override": "tabledex.test" };
+    const secured = connect(server.endpoint, { tls: { ca: readFileSync(cert) }, channelOptions, ...options });
+    t.after(() => secured.close());
+    return (await secured.container("files").upload("a", "abc")).size;
+  }
+  assert.equal(await upload({ token }), 3);
+  assert.equal(await upload({ token: () => Promise.resolve(token) }), 3);
+  await assert.rejects(upload({}), { reason: "UNAUTHENTICATED" });
+  await assert.rejects(upload({ token, tenant: "other" }), { reason: "PERMISSION_DENIED" });
+  await assert.rejects(upload({ token, tls: true }), { code: Status.UNAVAILABLE, message: /certificate/ });
+  await assert.rejects(
+    upload({ token: "secret\nsecret" }),
+    (error) => error instanceof TabledexError && !error.message.includes("secret"),
+  );
+});
+
+test("tenants are apart", async (t) => {
+  const shop = connect(`http://${endpoint}`, { tenant: "shop" });
+  t.after(() => shop.close());
+  const { id } = await shop.sessions.create("data");
+  assert.ok(await client.forTenant("shop").sessions.load(id));
+  assert.equal(await client.sessions.load(id), undefined);
+});
+
+test("round robin uses every address", async (t) => {
+  const relays = [await startRelay(t, endpoint), await startRelay(t, endpoint)];
+  const balanced = connect(`ipv4:${relays.map((relay) => relay.endpoint).join()}`, { roundRobin: true });
+  t.after(() => balanced.close());
+  const files = balanced.container("files");
+  await files.upload("a", new Uint8Array(100_000));
+  await eventually(async () => {
+    await files.read("a");
+    return relays.every((relay) => relay.replyBytes > 100_000);
+  });
+});

@@ -1,0 +1,59 @@
+// Refusals that a healthy server does not give, from a mock.
+
+import assert from "node:assert/strict";
+import { test, type TestContext } from "node:test";
+
+import { createServer } from "nice-grpc";
+import { ErrorInfo, errorDetailsServerMiddleware, RetryInfo, RichServerError } from "nice-grpc-error-details";
+import { connect, field, model, type Reason, Status } from "tabledex";
+import { EntityServiceDefinition, type TransactRequest } from "tabledex/grpc/entities";
+
+function refusal(code: Status, reason: Reason, retrySeconds = 0) {
+  const retry = RetryInfo.fromPartial({ retryDelay: { seconds: retrySeconds } });
+  return new RichServerError(code, reason, [ErrorInfo.fromPartial({ reason, domain: "tabledex" }), retry]);
+}
+
+/** A collection whose writes meet these errors in turn, and then succeed. */
+async function failing(t: TestContext, ...errors: Error[]) {
+  const requestIds: string[] = [];
+  const server = createServer().use(errorDetailsServerMiddleware);
+  const service = { ...EntityServiceDefinition, methods: { transact: EntityServiceDefinition.methods.transact } };
+  server.add(service, {
+    transact({ requestId }: TransactRequest) {
+      const error = errors[requestIds.push(requestId) - 1];
+      return error ? Promise.reject(error) : Promise.resolve({ entities: [{ id: "a" }] });
+    },
+  });
+  const client = connect(`127.0.0.1:${await server.listen("127.0.0.1:0")}`);
+  t.after(() => {
+    client.close();
+    server.forceShutdown();
+  });
+  return { requestIds, things: client.collection(model("things", { n: field.int32() })) };
+}
+
+const unknown = refusal(Status.UNKNOWN, "OUTCOME_UNKNOWN");
+const overloadedForAnHour = refusal(Status.RESOURCE_EXHAUSTED, "OVERLOADED", 3600);
+
+test("passing failures are retried under one request id", async (t) => {
+  const passing = [refusal(Status.UNAVAILABLE, "UNAVAILABLE"), refusal(Status.RESOURCE_EXHAUSTED, "OVERLOADED")];
+  const { things, requestIds } = await failing(t, ...passing, unknown);
+  assert.equal((await things.save({})).id, "a");
+  await things.save({});
+  assert.deepEqual([requestIds.length, new Set(requestIds.slice(0, 4)).size, new Set(requestIds).size], [5, 1, 2]);
+});
+
+test("other failures are not retried", async (t) => {
+  const { things } = await failing(t, refusal(Status.INTERNAL, "INTERNAL"));
+  await assert.rejects(things.save({}), { reason: "INTERNAL", code: Status.INTERNAL });
+});
+
+test("a wait that would pass the timeout is left to the caller", async (t) => {
+  const { things } = await failing(t, overloadedForAnHour);
+  await assert.rejects(things.save({}), { reason: "OVERLOADED", retryAfter: 3_600_000 });
+});
+
+test("an unknown outcome is never reported as nothing changed", async (t) => {
+  const { things } = await failing(t, unknown, overloadedForAnHour);
+  await assert.rejects(things.save({}), { reason: "OUTCOME_UNKNOWN" });
+});

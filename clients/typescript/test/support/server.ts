@@ -1,0 +1,41 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+
+export const binary = process.env.TABLEDEX_BIN ?? assert.fail("set TABLEDEX_BIN to the tabledex program");
+
+/** The developer's own settings could point a server at their storage account. */
+export const environment = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !name.startsWith("TABLEDEX_")),
+);
+
+/** Starts a server on an empty embedded store. */
+export async function startServer(...flags: string[]) {
+  const folder = await mkdtemp(join(tmpdir(), "tabledex-"));
+  const server = spawn(binary, ["serve", "--listen", "127.0.0.1:0", "--data-dir", folder, ...flags], {
+    env: environment,
+  });
+  await once(server, "spawn");
+  const closed = once(server, "close");
+  const kill = () => server.kill("SIGKILL");
+  process.once("exit", kill);
+  let log = "";
+  server.stderr.on("data", (chunk: Buffer) => (log += chunk.toString()));
+
+  async function stop() {
+    kill();
+    await closed;
+    await rm(folder, { recursive: true });
+  }
+
+  for await (const line of createInterface(server.stdout)) {
+    const endpoint = /^listening on (\S+)/.exec(line)?.[1];
+    if (endpoint) return { endpoint, stop };
+  }
+  await stop();
+  throw new Error(`the server did not start: ${log}`);
+}
