@@ -44,11 +44,15 @@ func (c *Collection[T]) BulkWrite(ctx context.Context, writes iter.Seq[Write[T]]
 	for write := range writes {
 		position++
 		mutation, err := c.prepare(ctx, write)
+		size := proto.Size(mutation)
+		if size > batchBytes {
+			// No entity is this large, and the server might end the whole call over it.
+			err = fmt.Errorf("tabledex: %w: a write can take at most %d bytes", ErrLimitExceeded, batchBytes)
+		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("write %d: %w", position, err))
 			continue
 		}
-		size := proto.Size(mutation)
 		if (len(pending.writes) == batchWrites || pending.bytes+size > batchBytes) && !flush() {
 			break
 		}

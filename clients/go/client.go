@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -52,7 +53,7 @@ func Connect(endpoint string, options Options) (*Client, error) {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 	}
 	if options.Token != "" {
-		dial = append(dial, grpc.WithPerRPCCredentials(bearer(options.Token)))
+		dial = append(dial, grpc.WithPerRPCCredentials(bearer(strings.TrimSpace(options.Token))))
 	}
 	if options.RoundRobin {
 		dial = append(dial, grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`))

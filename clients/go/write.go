@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -122,6 +123,9 @@ func (c *Collection[T]) prepare(ctx context.Context, w Write[T]) (*pb.Mutation, 
 	}
 	meta := c.model.meta(w.object)
 	mutation := &pb.Mutation{Id: meta.ID, Partition: cmp.Or(meta.Partition, c.partition), Etag: meta.ETag, Expiry: w.expiry}
+	if !utf8.ValidString(mutation.Id) || !utf8.ValidString(mutation.Partition) {
+		return nil, fmt.Errorf("tabledex: %w: the key is not UTF-8", ErrInvalid)
+	}
 	var err error
 	if mutation.Condition, err = w.condition.encode(); err != nil {
 		return nil, err

@@ -1,0 +1,39 @@
+package tabledex;
+
+import java.lang.annotation.Documented;
+import java.lang.annotation.ElementType;
+import java.lang.annotation.Retention;
+import java.lang.annotation.RetentionPolicy;
+import java.lang.annotation.Target;
+
+/** Says how a record component is stored and found. The API's schema.proto explains each option. */
+@Documented
+@Retention(RetentionPolicy.RUNTIME)
+@Target(ElementType.RECORD_COMPONENT)
+public @interface Field {
+  /** By default, the component's name in snake case. */
+  String name() default "";
+
+  /** The field's former name, whose values it keeps. */
+  String was() default "";
+
+  boolean index() default false;
+
+  boolean unique() default false;
+
+  boolean required() default false;
+
+  boolean ignoreCase() default false;
+
+  boolean search() default false;
+
+  int weight() default 0;
+
+  boolean html() default false;
+
+  /** Search hits carry the field, and searches can filter and order by it. */
+  boolean stored() default false;
+
+  /** Fills a null component when an object is created or put. A list takes several, and bytes are in base64. */
+  String[] defaultValue() default {};
+}

@@ -1,0 +1,109 @@
+package tabledex;
+
+import com.google.protobuf.Message;
+import io.grpc.CallOptions;
+import io.grpc.Deadline;
+import io.grpc.MethodDescriptor;
+import io.grpc.stub.BlockingClientCall;
+import io.grpc.stub.ClientCalls;
+import java.lang.ref.Cleaner;
+import java.util.Spliterator;
+import java.util.concurrent.TimeUnit;
+import java.util.function.BiFunction;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import java.util.stream.StreamSupport;
+
+/** A call's replies, read on demand. Where the call breaks, another takes up after the last reply. */
+final class Replies<Q extends Message, R> implements Spliterator<R> {
+  private static final Cleaner ABANDONED = Cleaner.create();
+
+  private final Transport transport;
+  private final MethodDescriptor<Q, R> method;
+  private final BiFunction<Q, R, Q> advance;
+  /** Asks for what has not come yet. Null once everything has. */
+  private Q rest;
+  private BlockingClientCall<Q, R> call;
+  private Cleaner.Cleanable cancel;
+
+  private Replies(Transport transport, MethodDescriptor<Q, R> method, Q request, BiFunction<Q, R, Q> advance) {
+    this.transport = transport;
+    this.method = method;
+    this.rest = request;
+    this.advance = advance;
+  }
+
+  /** {@code advance} moves a request past a reply, or gives null if that reply is the last. */
+  static <Q extends Message, R> Stream<R> stream(
+      Transport transport, MethodDescriptor<Q, R> method, Q request, BiFunction<Q, R, Q> advance) {
+    Unicode.check(request);
+    var replies = new Replies<>(transport, method, request, advance);
+    return StreamSupport.stream(replies, false).onClose(replies::hangUp);
+  }
+
+  @Override
+  public boolean tryAdvance(Consumer<? super R> action) {
+    R reply = next();
+    if (reply == null) {
+      rest = null;
+      hangUp();
+      return false;
+    }
+    rest = rest == null ? null : advance.apply(rest, reply);
+    try {
+      action.accept(reply);
+    } catch (RuntimeException failure) {
+      hangUp();
+      throw failure;
+    }
+    return true;
+  }
+
+  private R next() {
+    Deadline deadline = transport.deadline();
+    // A call is read to its end even after the last reply, or the server would count it as cancelled.
+    for (int attempt = 1; rest != null || call != null; attempt++) {
+      if (call == null) {
+        dial();
+      }
+      try {
+        return Transport.await(() -> call.read(transport.timeoutNanos(), TimeUnit.NANOSECONDS));
+      } catch (TabledexException broken) {
+        hangUp();
+        if (rest != null && !(broken.mayPass() && Transport.pause(attempt, broken, deadline))) {
+          throw broken;
+        }
+      }
+    }
+    return null;
+  }
+
+  private void dial() {
+    var opened = ClientCalls.blockingV2ServerStreamingCall(transport.channel(), method, CallOptions.DEFAULT, rest);
+    call = opened;
+    // A stream that is left half read, as by findFirst, would otherwise hold a call on the server for good.
+    cancel = ABANDONED.register(this, () -> opened.cancel("the reader has finished", null));
+  }
+
+  private void hangUp() {
+    if (call != null) {
+      cancel.clean();
+      call = null;
+    }
+  }
+
+  @Override
+  public Spliterator<R> trySplit() {
+    return null;
+  }
+
+  @Override
+  public long estimateSize() {
+    return Long.MAX_VALUE;
+  }
+
+  @Override
+  public int characteristics() {
+    return ORDERED | NONNULL;
+  }
+}

@@ -1,0 +1,131 @@
+package tabledex;
+
+import io.grpc.Channel;
+import io.grpc.ChannelCredentials;
+import io.grpc.Grpc;
+import io.grpc.InsecureChannelCredentials;
+import io.grpc.ManagedChannelBuilder;
+import io.grpc.TlsChannelCredentials;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
+
+/**
+ * A connection to Tabledex. It, and everything that it hands out, is safe to share between threads.
+ * A call that fails throws {@link TabledexException}.
+ */
+public final class Tabledex implements AutoCloseable {
+  private static final int MAX_MESSAGE_BYTES = 16 << 20;
+
+  private final Transport transport;
+
+  private Tabledex(Transport transport) {
+    this.transport = transport;
+  }
+
+  /** Makes a client with no options for an endpoint such as "127.0.0.1:50051". It dials on first use. */
+  public static Tabledex connect(String endpoint) {
+    return builder(endpoint).build();
+  }
+
+  public static Builder builder(String endpoint) {
+    return new Builder(endpoint);
+  }
+
+  /** Ties a model to the named collection. It checks the model's annotations, and makes no call. */
+  public <T extends Record> Repository<T> repository(Class<T> model, String collection) {
+    return new Repository<>(transport, new Mapping<>(model), collection, "", new Hooks<>() { });
+  }
+
+  public Container container(String name) {
+    return new Container(transport, name);
+  }
+
+  public Sessions sessions() {
+    return new Sessions(transport);
+  }
+
+  /** Returns a client for another tenant that shares this one's connection. */
+  public Tabledex forTenant(String tenant) {
+    return new Tabledex(new Transport(transport.channel(), tenant, transport.timeout()));
+  }
+
+  /** Returns the connection, for calling the rest of the API through the stubs in {@code tabledex.v1}. */
+  public Channel channel() {
+    return transport.channel();
+  }
+
+  /** Ends the connection and the calls in progress. */
+  @Override
+  public void close() {
+    transport.channel().shutdownNow();
+  }
+
+  /** A client's options. */
+  public static final class Builder {
+    private final String endpoint;
+    private final List<Consumer<ManagedChannelBuilder<?>>> channelOptions = new ArrayList<>();
+    private ChannelCredentials credentials = InsecureChannelCredentials.create();
+    private String tenant = "";
+    private Duration timeout = Duration.ofSeconds(30);
+
+    private Builder(String endpoint) {
+      this.endpoint = endpoint;
+    }
+
+    /** By default it is the token's tenant, or "default". */
+    public Builder tenant(String name) {
+      tenant = name;
+      return this;
+    }
+
+    /** Sends the token with every call, with or without TLS. */
+    public Builder token(String token) {
+      return token(() -> token);
+    }
+
+    /** Asks for a token at each call, so that it can be renewed. */
+    public Builder token(Supplier<String> source) {
+      return channel(channel -> channel.intercept(new Bearer(source)));
+    }
+
+    /** Encrypts, trusting the JVM's authorities. */
+    public Builder tls() {
+      return tls(TlsChannelCredentials.create());
+    }
+
+    /** Encrypts with other authorities or a client certificate, from {@link TlsChannelCredentials#newBuilder}. */
+    public Builder tls(ChannelCredentials tls) {
+      credentials = tls;
+      return this;
+    }
+
+    /**
+     * Bounds each call with its retries, and each wait for a stream's next message. It is 30 seconds by default.
+     * The deadline of the current {@link io.grpc.Context} applies as well.
+     */
+    public Builder timeout(Duration limit) {
+      timeout = limit;
+      return this;
+    }
+
+    /** Spreads calls over every address that the endpoint resolves to. */
+    public Builder roundRobin() {
+      return channel(channel -> channel.defaultLoadBalancingPolicy("round_robin"));
+    }
+
+    /** Sets further gRPC options, such as interceptors. */
+    public Builder channel(Consumer<ManagedChannelBuilder<?>> options) {
+      channelOptions.add(options);
+      return this;
+    }
+
+    public Tabledex build() {
+      var channel = Grpc.newChannelBuilder(endpoint, credentials).maxInboundMessageSize(MAX_MESSAGE_BYTES);
+      channelOptions.forEach(options -> options.accept(channel));
+      return new Tabledex(new Transport(channel.build(), tenant, timeout));
+    }
+  }
+}

@@ -1,0 +1,111 @@
+package tabledex;
+
+import com.google.protobuf.Message;
+import io.grpc.CallOptions;
+import io.grpc.Deadline;
+import io.grpc.ManagedChannel;
+import io.grpc.MethodDescriptor;
+import io.grpc.Status;
+import io.grpc.StatusException;
+import io.grpc.StatusRuntimeException;
+import io.grpc.stub.ClientCalls;
+import java.time.Duration;
+import java.util.Optional;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.function.Predicate;
+
+/** Makes calls within a timeout, and repeats those that may be repeated. */
+record Transport(ManagedChannel channel, String tenant, Duration timeout) {
+  private static final int MAX_ATTEMPTS = 10;
+
+  /** Sends a request that does no harm if it is applied twice. */
+  <Q extends Message, R> R call(MethodDescriptor<Q, R> method, Q request) {
+    return send(method, request, TabledexException::mayPass);
+  }
+
+  /** Sends a request again only on the server's word that it changed nothing. */
+  <Q extends Message, R> R callAtMostOnce(MethodDescriptor<Q, R> method, Q request) {
+    return send(method, request, TabledexException::changedNothing);
+  }
+
+  /** Reads something that may not exist. */
+  <Q extends Message, R> Optional<R> find(MethodDescriptor<Q, R> method, Q request) {
+    try {
+      return Optional.of(call(method, request));
+    } catch (NotFoundException absent) {
+      return Optional.empty();
+    }
+  }
+
+  private <Q extends Message, R> R send(MethodDescriptor<Q, R> method, Q request, Predicate<TabledexException> retry) {
+    Unicode.check(request);
+    Deadline deadline = deadline();
+    TabledexException unclear = null;
+    for (int attempt = 1; ; attempt++) {
+      try {
+        return ClientCalls.blockingUnaryCall(channel, method, CallOptions.DEFAULT.withDeadline(deadline), request);
+      } catch (StatusRuntimeException status) {
+        TabledexException failure = TabledexException.from(status);
+        if (!retry.test(failure) || !pause(attempt, failure, deadline)) {
+          // An earlier attempt may have been applied, so "nothing was changed" would be untrue.
+          throw failure.changedNothing() && unclear != null ? unclear : failure;
+        }
+        unclear = failure.changedNothing() ? unclear : failure;
+      }
+    }
+  }
+
+  Deadline deadline() {
+    return Deadline.after(timeoutNanos(), TimeUnit.NANOSECONDS);
+  }
+
+  long timeoutNanos() {
+    return TimeUnit.NANOSECONDS.convert(timeout);
+  }
+
+  /** Waits after a failed attempt, and says whether another is allowed. */
+  static boolean pause(int attempt, TabledexException cause, Deadline deadline) {
+    long millis = Math.max(backoffMillis(attempt - 1), cause.retryAfter().toMillis());
+    if (attempt >= MAX_ATTEMPTS || deadline.timeRemaining(TimeUnit.MILLISECONDS) < millis) {
+      return false;
+    }
+    return sleep(millis);
+  }
+
+  static long backoffMillis(int doublings) {
+    long ceiling = 50L << Math.min(doublings, 5);
+    return ThreadLocalRandom.current().nextLong(ceiling / 2, ceiling);
+  }
+
+  /** Gives false if the thread is interrupted, and leaves it so. */
+  static boolean sleep(long millis) {
+    try {
+      Thread.sleep(millis);
+      return true;
+    } catch (InterruptedException interrupted) {
+      Thread.currentThread().interrupt();
+      return false;
+    }
+  }
+
+  /** One wait on a stream. */
+  interface Step<R> {
+    R run() throws StatusException, TimeoutException, InterruptedException;
+  }
+
+  static <R> R await(Step<R> step) {
+    try {
+      return step.run();
+    } catch (StatusException status) {
+      throw TabledexException.from(status);
+    } catch (TimeoutException stalled) {
+      Status status = Status.DEADLINE_EXCEEDED.withDescription("the stream stalled past the timeout");
+      throw TabledexException.from(status.asException());
+    } catch (InterruptedException interrupted) {
+      Thread.currentThread().interrupt();
+      throw TabledexException.interrupted();
+    }
+  }
+}
