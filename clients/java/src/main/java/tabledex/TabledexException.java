@@ -10,6 +10,8 @@ import io.grpc.protobuf.StatusProto;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
+import java.util.stream.Stream;
 
 /** A call that failed, or a value that could not be sent or read. */
 public class TabledexException extends RuntimeException {
@@ -59,9 +61,11 @@ public class TabledexException extends RuntimeException {
     Status status = Status.fromThrowable(failed);
     List<Any> details = StatusProto.fromThrowable(failed).getDetailsList();
     ErrorInfo info = detail(details, ErrorInfo.getDefaultInstance());
-    // Where a connection fails, gRPC says only "io exception", and leaves the rest to the cause.
-    String cause = status.getCause() == null ? "" : ": " + status.getCause().getMessage();
-    String message = Objects.toString(status.getDescription(), status.getCode().name()) + cause;
+    String message = Objects.toString(status.getDescription(), status.getCode().name());
+    // Where a connection fails, gRPC says only "io exception", and leaves the reason to the deepest cause.
+    Optional<Throwable> root = Stream.iterate(status.getCause(), Objects::nonNull, Throwable::getCause)
+        .reduce((outer, inner) -> inner);
+    message += root.map(cause -> ": " + cause.getMessage()).orElse("");
     TabledexException failure = of(Reason.named(info.getReason()), message);
     failure.initCause(failed);
     failure.code = status.getCode();
