@@ -46,7 +46,15 @@ pub fn search_floor_generation(row: &StoredRow) -> i64 {
 pub struct RequestRecord {
     /// Tells a repeat from another request with the same id.
     pub fingerprint: String,
-    pub outcomes: Vec<Outcome>,
+    pub result: Result<Vec<Outcome>, Refusal>,
+}
+
+/// A call that met an entity or a unique value in its way.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub unique: bool,
+    pub message: String,
+    pub mutation: Option<usize>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

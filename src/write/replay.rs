@@ -7,9 +7,9 @@ use super::queue::Pace;
 use super::state::{self, Change};
 use super::{Mutation, MutationKind, Writer};
 use crate::catalog::Collection;
-use crate::layout::control::{Outcome, RequestRecord};
+use crate::layout::control::{Outcome, Refusal, RequestRecord};
 use crate::layout::keys;
-use crate::model::{Entity, Error, Fields, Result, Schema, Timestamp, Value};
+use crate::model::{Entity, Error, ErrorKind, Fields, Result, Schema, Timestamp, Value};
 use crate::store::Operation;
 
 const ID_BYTES: usize = 64;
@@ -49,8 +49,19 @@ impl Request {
             }
             Change::Delete(key) => Outcome { key: key.clone(), ..Outcome::default() },
         };
-        let outcomes = mutations.iter().zip(changes).map(outcome).collect();
-        let record = RequestRecord { fingerprint: self.fingerprint.clone(), outcomes };
+        self.record(Ok(mutations.iter().zip(changes).map(outcome).collect()), now)
+    }
+
+    /// What stands in a call's way may go away, and an earlier call's batch may then land after all.
+    /// Recording the refusal rules that out. Other refusals need none, as an ETag never comes back.
+    pub fn refusal_step(&self, error: &Error, now: Timestamp) -> Option<Step> {
+        let unique = error.kind == ErrorKind::UniqueViolation;
+        let refusal = Refusal { unique, message: error.message.clone(), mutation: error.mutation };
+        (unique || error.kind == ErrorKind::AlreadyExists).then(|| self.record(Err(refusal), now))
+    }
+
+    fn record(&self, result: Result<Vec<Outcome>, Refusal>, now: Timestamp) -> Step {
+        let record = RequestRecord { fingerprint: self.fingerprint.clone(), result };
         Step::new(Role::Request, Operation::Insert(record.to_row(&self.id, now)))
     }
 
@@ -69,8 +80,13 @@ impl Request {
         if record.fingerprint != self.fingerprint {
             return Err(Error::invalid("the request id was already used for a different request"));
         }
+        let outcomes = record.result.map_err(|Refusal { unique, message, mutation }| Error {
+            kind: if unique { ErrorKind::UniqueViolation } else { ErrorKind::AlreadyExists },
+            message,
+            mutation,
+        })?;
         let mut entities = Vec::new();
-        for (mutation, outcome) in mutations.iter().zip(record.outcomes) {
+        for (mutation, outcome) in mutations.iter().zip(outcomes) {
             let mut fields = match mutation.kind {
                 MutationKind::Delete | MutationKind::Check => Fields::new(),
                 MutationKind::Create | MutationKind::Replace => state::defaults(&collection.schema)?,

@@ -78,14 +78,20 @@ impl Transaction {
         let keys = self.draw_keys(writer, collection)?;
         let shard = collection.shard_of(&keys[0]);
         let progress = self.write(writer, collection, &shard, keys).await;
-        // A repeat is often refused because of what the first call did, so a refusal is checked too.
-        if let (Some(request), Err(error)) = (&self.request, &progress)
-            && !matches!(error.kind, ErrorKind::OutcomeUnknown | ErrorKind::Unavailable)
-            && let Some(entities) = request.replay(writer, collection, &shard, &self.mutations).await?
-        {
+        let (Some(request), Err(error)) = (&self.request, &progress) else { return progress };
+        if matches!(error.kind, ErrorKind::OutcomeUnknown | ErrorKind::Unavailable) {
+            return progress;
+        }
+        // A repeat is often refused because of what the first call did.
+        if let Some(entities) = request.replay(writer, collection, &shard, &self.mutations).await? {
             return Ok(Progress::Done(entities));
         }
-        progress
+        let Some(refusal) = request.refusal_step(error, writer.context().clock.now()) else { return progress };
+        match writer.commit(collection, &shard, vec![refusal], self.pace).await? {
+            Attempt::Committed => progress,
+            Attempt::Fenced(latest) => Ok(Progress::Again(latest)),
+            Attempt::Conflict(_) | Attempt::Bounced => Ok(Progress::Again(Arc::clone(collection))),
+        }
     }
 
     async fn write(
