@@ -23,5 +23,7 @@ mod query;
 mod search;
 pub mod server;
 mod sessions;
+#[cfg(test)]
+mod sim;
 mod store;
 mod write;

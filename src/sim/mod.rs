@@ -1,0 +1,50 @@
+//! Several replicas over one in-memory store, on a paused clock, with faults at every step.
+//! One seed replays one run. `TABLEDEX_SEEDS=100..200` picks the seeds.
+
+mod bank;
+mod churn;
+mod faults;
+mod owner;
+mod scenarios;
+mod stress;
+mod world;
+
+use std::ops::Range;
+
+use crate::model::{Field, Fields, Index, Schema, Value};
+
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    std::env::var("TABLEDEX_SEEDS").map_or(usual, |text| {
+        let (start, end) = text.split_once("..").expect("TABLEDEX_SEEDS is a range such as 100..200");
+        start.parse().unwrap()..end.parse().unwrap()
+    })
+}
+
+/// Runs on one thread, where time passes only while every task waits.
+fn simulate<T>(run: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(run)
+}
+
+/// Fields are written `name:type`, with any of `+search`, `+stored` and `+ignore_case` after.
+/// Indexes are written `a, b desc`, with `unique ` before.
+fn schema(fields: &str, indexes: &[&str]) -> Schema {
+    let field = |text: &str| {
+        let (name, rest) = text.split_once(':').unwrap();
+        let (search, stored, ignore_case) =
+            (rest.contains("+search"), rest.contains("+stored"), rest.contains("+ignore_case"));
+        let field_type: crate::model::FieldType = rest.split('+').next().unwrap().parse().unwrap();
+        Field { search, stored, ignore_case, ..Field::new(name, field_type) }
+    };
+    let index = |text: &&str| Index {
+        fields: text.trim_start_matches("unique ").split(',').map(|order| order.parse().unwrap()).collect(),
+        unique: text.starts_with("unique "),
+    };
+    Schema {
+        indexes: indexes.iter().map(index).collect(),
+        ..Schema::new("things", fields.split_whitespace().map(field).collect())
+    }
+}
+
+fn fields<const N: usize>(values: [(&str, Value); N]) -> Fields {
+    values.map(|(name, value)| (name.to_owned(), value)).into()
+}

@@ -1,0 +1,71 @@
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use super::*;
+use crate::model::{Schema, Value};
+use crate::sim::{fields, schema};
+use crate::store::Call;
+
+fn product(number: usize) -> Fields {
+    fields([("a", Value::Int32(number as i32)), ("b", Value::Int32(number as i32 % 7)), ("text", "some words".into())])
+}
+
+fn products(shards: u8) -> Schema {
+    Schema { shards: Some(shards), ..schema("a:int32 b:int32 text:string+search", &["a", "b"]) }
+}
+
+async fn requests<T>(work: impl Future<Output = T>) -> f64 {
+    let call = Call::new(None);
+    call.scope(work).await;
+    call.take_cost().requests as f64
+}
+
+#[tokio::test(start_paused = true)]
+async fn concurrent_creators_share_requests() {
+    for shards in [1, 4] {
+        let world = World::with(&products(shards)).await;
+        let creator = async || {
+            for number in 0..10 {
+                world.create("", product(number)).await.unwrap();
+            }
+        };
+        let each = requests(join_all((0..64).map(|_| creator()))).await / 640.0;
+        println!("{shards} shards: {each} requests a create");
+        assert!(each <= 0.25, "{each}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn importing_over_existing_entities_costs_about_a_read_each() {
+    let world = World::with(&products(1)).await;
+    let entities = || (0..480).map(|number| (number.to_string(), product(number)));
+    assert!(requests(world.load(entities())).await / 480.0 <= 0.06);
+    assert!(requests(world.load(entities())).await / 480.0 <= 1.15);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_collection_costs_nothing() {
+    let idle_hour = async |world: &World| {
+        tokio::time::sleep(Duration::from_secs(3 * 3_600)).await;
+        let before = world.network.requests.load(Ordering::Relaxed);
+        tokio::time::sleep(Duration::from_secs(3_600)).await;
+        world.network.requests.load(Ordering::Relaxed) - before
+    };
+    let world = World::with(&products(4)).await;
+    world.create("a", product(1)).await.unwrap();
+    assert!(idle_hour(&world).await.abs_diff(idle_hour(&World::new(0, 2).await).await) <= 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_query_reads_only_as_far_as_its_caller() {
+    let world = World::with(&products(1)).await;
+    world.load((0..600).map(|number| (number.to_string(), product(number)))).await;
+    let mut pages =
+        world.engine(0).queries.query(world.id.clone(), Query { page_size: Some(10), ..filtered("a ge 100") }).unwrap();
+    let call = Call::new(None);
+    assert_eq!(call.scope(pages.next()).await.unwrap().unwrap().entities.len(), 10);
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(call.take_cost().rows_read <= 11);
+}

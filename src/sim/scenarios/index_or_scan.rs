@@ -1,0 +1,123 @@
+//! Random filters and orders give the same entities by index, by scan and by plain evaluation.
+
+use itertools::Itertools;
+
+use super::*;
+use crate::filter::{comparable, compare};
+use crate::model::{Order, Schema, Value};
+use crate::sim::{schema, seeds, simulate};
+
+const FIELDS: &str = "s:string f:string+ignore_case n:int32 d:decimal x:double t:list<string>";
+const INDEXES: [&str; 14] =
+    ["s", "s desc", "f", "n", "n desc", "d", "x desc", "t", "s, n", "n, s desc", "t, d", "n, t", "partition, d", "id"];
+
+fn literals(field: &str) -> Vec<String> {
+    let long = |end: &str| format!("{}{end}", "z".repeat(200));
+    let plain = match field {
+        "n" => vec!["-5", "0", "12", "120"],
+        "d" => vec!["-0.50", "1.0", "1.00", "10", "9.99"],
+        "x" => vec!["-0.0", "0.0", "1e24", "NaN", "-Infinity"],
+        "partition" => vec!["p", "pq", "~"],
+        "id" => vec!["1", "10", "2", "~3"],
+        _ => vec!["", "x", "X", "xy", "x y", "~", "\u{ff5e}", "\u{1f600}"],
+    };
+    let long = ["s", "t"].contains(&field).then(|| [long("b"), long("a"), long("")]);
+    plain.into_iter().map(str::to_owned).chain(long.into_iter().flatten()).collect()
+}
+
+fn any_filter(world: &World, depth: usize) -> String {
+    let field = world.pick(&["s", "s", "f", "n", "n", "d", "x", "t", "partition", "id"]);
+    let value = || format!("'{}'", world.pick(&literals(field)));
+    let inner = || any_filter(world, depth - 1);
+    match world.below(if depth == 0 { 6 } else { 12 }) {
+        0 => format!("{field} {} null", world.pick(&["eq", "ne"])),
+        1..=5 if field == "t" => format!("contains(t, {})", value()),
+        1 if !["n", "d", "x"].contains(&field) => format!("startswith({field}, {})", value()),
+        2 => format!("{field} in ({}, {}, null)", value(), value()),
+        3 => format!("{field} eq {}", value()),
+        1..=5 => format!("{field} {} {}", world.pick(&["ne", "lt", "le", "gt", "ge"]), value()),
+        6..=8 => format!("({} and {})", inner(), inner()),
+        9 | 10 => format!("({} or {})", inner(), inner()),
+        _ => format!("not ({})", inner()),
+    }
+}
+
+fn any_entity(world: &World, number: usize, has_partitions: bool) -> Mutation {
+    let text = |field: &str| Value::String(world.pick(&literals(field)));
+    let mut fields: Fields = ["s", "f", "n", "d", "x"].map(|field| (field.to_owned(), text(field))).into();
+    fields.insert("t".to_owned(), Value::List((0..world.below(4)).map(|_| text("t")).collect()));
+    fields.retain(|_, _| world.below(5) > 0);
+    let partition = if has_partitions { world.pick(&["", "p", "pq", "~"]) } else { "" };
+    Mutation::new(MutationKind::Create, Key::new(partition, format!("{}{number}", world.pick(&["", "~"]))), fields)
+}
+
+/// Every page comes from a new call, on any replica, by its cursor.
+async fn by_cursors(world: &World, query: &Query) -> Vec<Entity> {
+    let (mut entities, mut cursor) = (Vec::new(), None);
+    loop {
+        let query = Query { cursor, limit: Some(1 + world.below(9) as u64), ..query.clone() };
+        let page =
+            world.insist(async |engine| engine.queries.query(world.id.clone(), query.clone())?.next().await).await;
+        let page = page.unwrap().unwrap();
+        entities.extend(page.entities);
+        cursor = page.cursor;
+        if cursor.is_none() {
+            return entities;
+        }
+    }
+}
+
+async fn check(seed: u64, indexes: &[&str]) -> usize {
+    let world = World::new(seed, 2).await;
+    let schema = Schema { shards: Some(world.pick(&[1, 3])), ..schema(FIELDS, indexes) };
+    world.apply(&schema).await.unwrap();
+    let mut all = Vec::new();
+    for number in 0..30 {
+        all.push(world.write(any_entity(&world, number, seed % 3 > 0)).await.unwrap());
+    }
+    let mut narrowed = 0;
+    for _ in 0..120 {
+        let any_order = |_| Order {
+            field: world.pick(&["s", "f", "n", "d", "x", "id", "partition"]).into(),
+            descending: world.below(3) == 0,
+        };
+        let order = (0..world.below(3)).map(any_order).collect();
+        let query = Query { order, allow_scan: true, ..filtered(&any_filter(&world, 2)) };
+        let filter = query.filter.compile(&schema).unwrap();
+        let found = world.query(&query).await.unwrap();
+        let by_key =
+            |entities: Vec<&Entity>| entities.into_iter().sorted_by_key(|entity| &entity.key).cloned().collect_vec();
+        assert_eq!(
+            by_key(found.iter().collect()),
+            by_key(all.iter().filter(|entity| filter.matches(entity)).collect()),
+            "{query:?}"
+        );
+        let by = |order: &Order, a: &Entity, b: &Entity| {
+            let property = schema.property(&order.field).unwrap();
+            let ordering =
+                compare(&comparable(&property, &a.value(&order.field)), &comparable(&property, &b.value(&order.field)));
+            if order.descending { ordering.reverse() } else { ordering }
+        };
+        let is_in_order = |a: &Entity, b: &Entity| {
+            query
+                .order
+                .iter()
+                .map(|order| by(order, a, b))
+                .find(|ordering| ordering.is_ne())
+                .is_none_or(|ordering| ordering.is_lt())
+        };
+        assert!(found.is_sorted_by(is_in_order), "{query:?}");
+        assert_eq!(by_cursors(&world, &query).await, found, "{query:?}");
+        narrowed += usize::from(world.engine(0).queries.explain(&world.id, &query).await.unwrap().indexes != ["key"]);
+    }
+    narrowed
+}
+
+#[test]
+fn every_filter_gives_the_same_by_index_as_by_scan() {
+    for seed in seeds(0..4) {
+        println!("seed {seed}");
+        assert!(simulate(check(seed, &INDEXES)) > 50, "too few queries used an index to show anything");
+        assert_eq!(simulate(check(seed, &[])), 0);
+    }
+}
