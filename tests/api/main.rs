@@ -4,13 +4,22 @@
 
 #[macro_use]
 mod harness;
+mod proxy;
+mod things;
 
 mod auth;
 mod backup;
 mod blobs;
 mod cli;
+mod collections;
+mod cost;
+mod entities;
+mod faults;
 mod import;
+mod indexes;
 mod migrate;
+mod queries;
+mod reflection;
 mod restart;
 mod rust_client;
 mod search;
@@ -18,3 +27,5 @@ mod sessions;
 mod telemetry;
 mod tenants;
 mod tls;
+mod transactions;
+mod values;
