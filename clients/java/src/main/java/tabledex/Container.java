@@ -55,7 +55,7 @@ public final class Container {
       Transport.await(() -> call.read(timeout, TimeUnit.NANOSECONDS));
       return blob;
     } finally {
-      call.cancel("the upload has ended", null);
+      Transport.hangUp(call);
     }
   }
 

@@ -82,7 +82,7 @@ final class Replies<Q extends Message, R> implements Spliterator<R> {
     var opened = ClientCalls.blockingV2ServerStreamingCall(transport.channel(), method, CallOptions.DEFAULT, rest);
     call = opened;
     // A stream that is left half read, as by findFirst, would otherwise hold a call on the server for good.
-    cancel = ABANDONED.register(this, () -> opened.cancel("the reader has finished", null));
+    cancel = ABANDONED.register(this, () -> Transport.hangUp(opened));
   }
 
   private void hangUp() {

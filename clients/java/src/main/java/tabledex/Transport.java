@@ -8,6 +8,7 @@ import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import io.grpc.StatusException;
 import io.grpc.StatusRuntimeException;
+import io.grpc.stub.BlockingClientCall;
 import io.grpc.stub.ClientCalls;
 import java.time.Duration;
 import java.util.Optional;
@@ -19,6 +20,7 @@ import java.util.function.Predicate;
 /** Makes calls within a timeout, and repeats those that may be repeated. */
 record Transport(ManagedChannel channel, String tenant, Duration timeout) {
   private static final int MAX_ATTEMPTS = 10;
+  private static final int HANG_UP_SECONDS = 5;
 
   /** Sends a request that does no harm if it is applied twice. */
   <Q extends Message, R> R call(MethodDescriptor<Q, R> method, Q request) {
@@ -87,6 +89,25 @@ record Transport(ManagedChannel channel, String tenant, Duration timeout) {
     } catch (InterruptedException interrupted) {
       Thread.currentThread().interrupt();
       return false;
+    }
+  }
+
+  /** Cancels a stream, then reads it out: gRPC frees its buffers and tells interceptors only during a read. */
+  static void hangUp(BlockingClientCall<?, ?> call) {
+    call.cancel("the caller has finished", null);
+    boolean interrupted = Thread.interrupted();
+    try {
+      Object unwanted;
+      do {
+        unwanted = call.read(HANG_UP_SECONDS, TimeUnit.SECONDS);
+      } while (unwanted != null);
+    } catch (StatusException | TimeoutException ended) {
+      // A cancelled call ends in an error.
+    } catch (InterruptedException again) {
+      interrupted = true;
+    }
+    if (interrupted) {
+      Thread.currentThread().interrupt();
     }
   }
 

@@ -1,10 +1,15 @@
 package tabledex;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotNull;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 import static tabledex.Failures.assertFails;
 
+import io.grpc.Metadata;
+import io.grpc.stub.MetadataUtils;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
@@ -49,6 +54,17 @@ class QueryTest extends ServerTest {
       companies.save(Company.named("Later"));
       assertEquals(4, later.count());
     }
+  }
+
+  @Test
+  void closingAStreamEndsItsCall() {
+    var ended = new AtomicReference<Metadata>();
+    var watcher = MetadataUtils.newCaptureMetadataInterceptor(new AtomicReference<>(), ended);
+    var watched = connect(Tabledex.builder(Server.SHARED.endpoint()).channel(channel -> channel.intercept(watcher)));
+    try (var found = watched.repository(Company.class, "things").find().stream()) {
+      assertTrue(found.findFirst().isPresent());
+    }
+    assertNotNull(ended.get());
   }
 
   @Test
