@@ -57,7 +57,7 @@ limits:
   tenantMaxCalls: 512
   # Calls a second for one tenant. 0 for no limit.
   tenantRate: 0
-  maxRequestMib: 128
+  maxMessageMib: 128
 
 service:
   type: ClusterIP

@@ -1,4 +1,4 @@
-//! Refuses a request message by its declared length, before its bytes are buffered.
+//! Keeps the bytes of a call, in both directions, within the limits.
 
 use std::sync::Arc;
 
@@ -38,6 +38,7 @@ impl Framing {
     }
 }
 
+/// Refuses a request message by its declared length, before its bytes are buffered.
 pub fn bounded(body: Body, room: Arc<Room>) -> Body {
     let mut framing = Framing::default();
     let frames = futures::StreamExt::map(body.into_data_stream(), move |chunk| -> Result<_, Status> {
@@ -51,6 +52,16 @@ pub fn bounded(body: Body, room: Arc<Room>) -> Body {
         Ok(Frame::data(chunk))
     });
     Body::new(StreamBody::new(frames))
+}
+
+/// Keeps `held` until the replies have left, so that a call whose caller does not read still counts.
+pub fn holding(replies: Body, held: impl Send + 'static) -> Body {
+    let mut held = Some(held);
+    Body::new(replies.map_frame(move |frame| {
+        // Before the caller sees the end, and can start its next call.
+        held.take_if(|_| frame.is_trailers());
+        frame
+    }))
 }
 
 #[cfg(test)]

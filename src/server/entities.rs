@@ -151,7 +151,7 @@ impl EntityService for Entities {
     }
 }
 
-async fn write_one<In: Into<SingleWrite>, Out>(
+async fn write_one<In: Into<SingleWrite>, Out: prost::Message>(
     request: Request<In>,
     reply: fn(Option<proto::Entity>, Option<proto::Cost>) -> Out,
 ) -> Reply<Out> {

@@ -16,7 +16,6 @@ use super::body;
 use super::limits::Limits;
 use super::rpc::{Gate, Rpc};
 use super::telemetry::{Metrics, Record};
-use crate::model::Result;
 
 /// tonic also times a call out, as CANCELLED. Ours must come first.
 const DEADLINE_MARGIN: Duration = Duration::from_millis(2);
@@ -33,7 +32,7 @@ pub async fn enter(State(entrance): State<Arc<Entrance>>, request: Request, next
     let record = Record::start(&entrance.metrics, request.uri().path(), request.headers(), entrance.slow_call);
     let response = match entrance.serve(request, next, &record).await {
         Ok(response) => response,
-        Err(error) => Status::from(error).into_http(),
+        Err(status) => status.into_http(),
     };
     if let Some(status) = Status::from_header_map(response.headers()) {
         record.finish(&status);
@@ -42,15 +41,18 @@ pub async fn enter(State(entrance): State<Arc<Entrance>>, request: Request, next
 }
 
 impl Entrance {
-    async fn serve(&self, request: Request, next: Next, record: &Arc<Record>) -> Result<Response> {
+    async fn serve(&self, request: Request, next: Next, record: &Arc<Record>) -> Result<Response, Status> {
         let deadline = timeout(request.headers()).map(|time| Instant::now() + time.saturating_sub(DEADLINE_MARGIN));
         let (mut head, message) = request.into_parts();
         let caller = self.authenticator.authenticate(&head.headers).await?;
         record.name_caller(caller.subject);
         let room = Arc::new(self.limits.reserve(caller.grant.tenant.as_deref())?);
-        head.extensions.insert(Rpc::new(self.gate.clone(), caller.grant, deadline, record.clone(), room.clone()));
+        let rpc = Rpc::new(self.gate.clone(), caller.grant, deadline, record.clone(), room.clone());
+        rpc.admit_by_token()?;
+        head.extensions.insert(rpc.clone());
         let message = axum::body::Body::new(body::bounded(Body::new(message), room));
-        Ok(next.run(Request::from_parts(head, message)).await)
+        let response = next.run(Request::from_parts(head, message)).await;
+        Ok(response.map(|replies| axum::body::Body::new(body::holding(Body::new(replies), rpc))))
     }
 }
 

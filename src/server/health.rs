@@ -73,7 +73,7 @@ pub fn probes(ready: watch::Receiver<bool>, metrics: Arc<Metrics>, engine: Arc<E
         }
     };
     let scrape = async move || {
-        let text = metrics.render(&engine, is_ready()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        let text = metrics.render(&engine, is_ready()).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         text.map(|text| ([(CONTENT_TYPE, OPEN_METRICS)], text))
     };
     Router::new().route("/livez", get("alive\n")).route("/readyz", get(readiness)).route("/metrics", get(scrape))

@@ -28,10 +28,10 @@ pub struct LimitSettings {
     /// Calls and streamed replies a second for one tenant [default: no limit]
     #[arg(long, env = "TABLEDEX_TENANT_RATE", value_name = "N")]
     tenant_rate: Option<NonZeroU32>,
-    /// Mebibytes of request messages in progress, of which one tenant's tokens get half
-    #[arg(long, env = "TABLEDEX_MAX_REQUEST_MIB", value_name = "N", default_value = "1024")]
+    /// Mebibytes of requests and of replies to reads in progress, of which one tenant's tokens get half
+    #[arg(long, env = "TABLEDEX_MAX_MESSAGE_MIB", value_name = "N", default_value = "1024")]
     #[arg(value_parser = clap::value_parser!(u32).range(32..))]
-    max_request_mib: u32,
+    max_message_mib: u32,
 }
 
 pub struct Limits {
@@ -39,7 +39,7 @@ pub struct Limits {
     calls: Arc<Semaphore>,
     tenant_calls: Mutex<Tally>,
     rates: Mutex<LruCache<Tenant, Arc<DefaultDirectRateLimiter>>>,
-    request_bytes: Mutex<Tally>,
+    message_bytes: Mutex<Tally>,
 }
 
 /// Amounts in use by tenant. One that uses nothing takes no room.
@@ -81,7 +81,7 @@ impl Limits {
             calls: Arc::new(Semaphore::new(settings.max_calls.get() as usize)),
             tenant_calls: Mutex::default(),
             rates: Mutex::new(LruCache::unbounded()),
-            request_bytes: Mutex::default(),
+            message_bytes: Mutex::default(),
             settings,
         })
     }
@@ -150,7 +150,7 @@ impl Drop for Place {
     }
 }
 
-/// One of the server's calls in progress, with room for the largest message that it has sent.
+/// One of the server's calls in progress, with room for its largest message.
 pub struct Room {
     limits: Arc<Limits>,
     /// Empty for a caller of all tenants.
@@ -160,17 +160,17 @@ pub struct Room {
 }
 
 impl Room {
-    pub fn fit(&self, message_bytes: usize) -> Result<()> {
+    pub fn fit(&self, bytes: usize) -> Result<()> {
         let mut held = self.bytes.lock();
-        let more = message_bytes.saturating_sub(*held);
+        let more = bytes.saturating_sub(*held);
         if more == 0 {
             return Ok(());
         }
-        let most = (self.limits.settings.max_request_mib as usize) << 20;
+        let most = (self.limits.settings.max_message_mib as usize) << 20;
         let own_most = if self.owner.is_empty() { most } else { most / 2 };
-        let mut tally = self.limits.request_bytes.lock();
+        let mut tally = self.limits.message_bytes.lock();
         if tally.total + more > most || tally.share(&self.owner) + more > own_most {
-            return Err(ErrorKind::Overloaded.because("the server has too many large requests in progress"));
+            return Err(ErrorKind::Overloaded.because("the server has too many large messages in progress"));
         }
         tally.add(&self.owner, more);
         *held += more;
@@ -180,7 +180,7 @@ impl Room {
 
 impl Drop for Room {
     fn drop(&mut self) {
-        self.limits.request_bytes.lock().remove(&self.owner, *self.bytes.get_mut());
+        self.limits.message_bytes.lock().remove(&self.owner, *self.bytes.get_mut());
     }
 }
 
@@ -206,8 +206,8 @@ mod tests {
     }
 
     #[test]
-    fn calls_and_request_bytes_are_bounded_and_given_back() {
-        let limits = limits(&["--max-request-mib=32", "--max-calls=4"]);
+    fn calls_and_message_bytes_are_bounded_and_given_back() {
+        let limits = limits(&["--max-message-mib=32", "--max-calls=4"]);
         let [first, second, other, third] = ["a", "a", "b", "c"].map(|tenant| limits.reserve(Some(tenant)).unwrap());
         assert!(limits.reserve(None).is_err());
         first.fit(16 << 20).unwrap();

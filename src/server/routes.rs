@@ -12,6 +12,9 @@ use super::entrance::{Entrance, enter};
 use super::{backups, blobs, collections, entities, queries, search, sessions, tenants};
 use crate::proto::DESCRIPTORS;
 
+/// Nothing admits the calls that need no token, so their messages must be small.
+const OPEN_MESSAGE_BYTES: usize = 4096;
+
 pub fn build(entrance: Entrance) -> Result<(Routes, HealthReporter)> {
     let mut api = Routes::builder();
     collections::register(&mut api);
@@ -32,8 +35,8 @@ pub fn build(entrance: Entrance) -> Result<(Routes, HealthReporter)> {
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let routes = Routes::from(api)
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
+        .add_service(health.max_decoding_message_size(OPEN_MESSAGE_BYTES))
+        .add_service(reflection().build_v1()?.max_decoding_message_size(OPEN_MESSAGE_BYTES))
+        .add_service(reflection().build_v1alpha()?.max_decoding_message_size(OPEN_MESSAGE_BYTES));
     Ok((routes.prepare(), reporter))
 }

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
+use prost::Message;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
@@ -32,6 +33,9 @@ use crate::store::Call;
 
 pub type Reply<T> = Result<Response<T>, Status>;
 pub type ReplyStream<T> = BoxStream<'static, Result<T, Status>>;
+
+/// The least that a stream counts as after its first reply, since it reads ahead however small its replies are.
+const READ_AHEAD_BYTES: usize = 1 << 20;
 
 /// What all calls share. Its fields are private, so that no service reaches the engine unchecked.
 pub struct Gate {
@@ -58,23 +62,21 @@ struct State {
     record: Arc<Record>,
     place: OnceLock<Place>,
     retry_after: OnceLock<Duration>,
-    _room: Arc<Room>,
+    access: OnceLock<Access>,
+    room: Arc<Room>,
 }
 
 /// Each method that returns the engine first authorises the call and admits it under its tenant's limits.
 impl Rpc {
     pub fn new(gate: Arc<Gate>, grant: Grant, deadline: Option<Instant>, record: Arc<Record>, room: Arc<Room>) -> Self {
-        let (place, retry_after) = Default::default();
-        Self(Arc::new(State {
-            gate,
-            grant,
-            deadline,
-            call: Call::new(deadline),
-            record,
-            place,
-            retry_after,
-            _room: room,
-        }))
+        let (call, (place, retry_after, access)) = (Call::new(deadline), Default::default());
+        Self(Arc::new(State { gate, grant, deadline, call, record, place, retry_after, access, room }))
+    }
+
+    /// Where the token names the tenant, a call counts against it even while its message is still on the way.
+    pub fn admit_by_token(&self) -> Result<(), Status> {
+        let Some(tenant) = &self.0.grant.tenant else { return Ok(()) };
+        self.admit(Tenant::new(tenant)?).map(drop).map_err(|error| self.status(error))
     }
 
     pub fn collection(
@@ -143,6 +145,7 @@ impl Rpc {
     fn enter(&self, access: Access, tenant: &str, resource: Resource<'_>) -> Result<(Arc<Engine>, Tenant)> {
         let tenant = self.0.grant.resolve(tenant)?;
         self.0.grant.check(access, resource)?;
+        self.0.access.get_or_init(|| access);
         self.admit(tenant)
     }
 
@@ -163,7 +166,7 @@ impl Rpc {
 
     /// Runs one step of the call, and drops it, with its storage requests, at the deadline.
     async fn run<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T, Status> {
-        let State { gate, deadline, call, record, retry_after, .. } = &*self.0;
+        let State { gate, deadline, call, record, .. } = &*self.0;
         let expiry = async {
             match deadline {
                 Some(deadline) => sleep_until(*deadline).await,
@@ -175,12 +178,23 @@ impl Rpc {
             biased;
             () = expiry => Err(status::deadline_exceeded()),
             () = gate.abandon.cancelled() => Err(ErrorKind::OutcomeUnknown.because("the server stopped").into()),
-            outcome = call.scope(step).instrument(record.span().clone()) => {
-                outcome.map_err(|error| status::from_error(error, retry_after.get().copied()))
-            }
+            outcome = call.scope(step).instrument(record.span().clone()) => outcome.map_err(|error| self.status(error)),
         };
         record.note_step(started.elapsed());
         outcome.inspect_err(|status| record.finish(status))
+    }
+
+    /// A reply stays in memory until the caller takes it. Only a read's can be refused: a write has happened.
+    fn make_room<T: Message>(&self, reply: T, at_least: usize) -> Result<T, Status> {
+        if self.0.access.get() == Some(&Access::Read) {
+            let fitted = self.0.room.fit(reply.encoded_len().max(at_least));
+            fitted.map_err(|error| self.status(error)).inspect_err(|status| self.0.record.finish(status))?;
+        }
+        Ok(reply)
+    }
+
+    fn status(&self, error: Error) -> Status {
+        status::from_error(error, self.0.retry_after.get().copied())
     }
 
     fn of<T>(request: Request<T>) -> Result<(Self, T)> {
@@ -199,10 +213,11 @@ impl Drop for State {
 /// Serves a call with one reply.
 pub async fn unary<In, Out, Work>(request: Request<In>, work: impl FnOnce(Rpc, In) -> Work) -> Reply<Out>
 where
+    Out: Message,
     Work: Future<Output = Result<Out>>,
 {
     let (rpc, request) = Rpc::of(request)?;
-    let reply = rpc.run(Box::pin(work(rpc.clone(), request))).await?;
+    let reply = rpc.make_room(rpc.run(Box::pin(work(rpc.clone(), request))).await?, 0)?;
     rpc.0.record.finish(&Status::ok(""));
     Ok(Response::new(reply))
 }
@@ -214,7 +229,7 @@ pub async fn streaming<In, Out, Work, Replies>(
     open: impl FnOnce(Rpc, In) -> Work,
 ) -> Reply<ReplyStream<Out>>
 where
-    Out: Send + 'static,
+    Out: Message + 'static,
     Work: Future<Output = Result<Replies>>,
     Replies: Stream<Item = Result<Out>> + Send + 'static,
 {
@@ -223,6 +238,7 @@ where
     Ok(Response::new(Box::pin(async_stream::try_stream! {
         let mut is_first = true;
         while let Some(reply) = rpc.run(replies.try_next()).await? {
+            let reply = rpc.make_room(reply, if is_first { 0 } else { READ_AHEAD_BYTES })?;
             if let Some(place) = rpc.0.place.get().filter(|_| !is_first) {
                 place.wait_turn().await;
             }

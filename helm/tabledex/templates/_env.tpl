@@ -12,7 +12,7 @@
   "TABLEDEX_MAX_CALLS" (int .limits.maxCalls)
   "TABLEDEX_TENANT_MAX_CALLS" (int .limits.tenantMaxCalls)
   "TABLEDEX_TENANT_RATE" (int .limits.tenantRate)
-  "TABLEDEX_MAX_REQUEST_MIB" (int .limits.maxRequestMib)
+  "TABLEDEX_MAX_MESSAGE_MIB" (int .limits.maxMessageMib)
   "RUST_LOG" .logs.filter
   "TABLEDEX_LOG_FORMAT" .logs.format
   "TABLEDEX_OTLP_ENDPOINT" .logs.otlpEndpoint

@@ -30,8 +30,10 @@ pub struct Keys(Vec<Key>);
 
 impl Keys {
     pub fn parse(file: &[u8]) -> anyhow::Result<Self> {
+        // After a byte order mark, a comment would pass for a key.
+        let text = str::from_utf8(file).context("the keys are not UTF-8 text")?.trim_start_matches('\u{feff}');
         let mut keys = Vec::new();
-        for (number, line) in (1..).zip(str::from_utf8(file).context("the keys are not text")?.lines()) {
+        for (number, line) in (1..).zip(text.lines()) {
             let secret = line.trim();
             if !secret.is_empty() && !secret.starts_with('#') {
                 ensure!(secret.len() >= SHORTEST_KEY, "line {number}: a key needs {SHORTEST_KEY} characters or more");
@@ -58,5 +60,18 @@ impl Keys {
             jsonwebtoken::decode(token, &key, &validation(Algorithm::HS256, AUDIENCE)).map_err(refused)?.claims;
         grant.validate().map_err(|error| ErrorKind::Unauthenticated.because(error.message))?;
         Ok(Caller { subject: sub, grant })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_saved_on_windows_holds_the_same_keys() {
+        let key = "k".repeat(SHORTEST_KEY);
+        let file = format!("\u{feff}# The signing keys, of which the first is the newest\r\n\r\n{key} \r\n");
+        let secrets: Vec<_> = Keys::parse(file.as_bytes()).unwrap().0.into_iter().map(|key| key.secret).collect();
+        assert_eq!(secrets, [key]);
     }
 }

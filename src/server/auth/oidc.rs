@@ -104,20 +104,26 @@ async fn fetch_keys(client: &reqwest::Client, issuer: &str) -> anyhow::Result<Ha
         issuer: String,
         jwks_uri: String,
     }
-    #[derive(Deserialize)]
-    struct Published {
-        keys: Vec<serde_json::Value>,
-    }
     let discovery = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
     let discovery: Discovery = fetch(client, &discovery).await?;
     ensure!(discovery.issuer == issuer, "the issuer calls itself {}", discovery.issuer);
-    let published: Published = fetch(client, &discovery.jwks_uri).await?;
-    // A set may hold kinds of key that we have no use for.
-    let usable = |key| {
-        let key: Jwk = serde_json::from_value(key).ok()?;
-        Some((key.common.key_id.clone().unwrap_or_default(), DecodingKey::from_jwk(&key).ok()?))
-    };
-    Ok(published.keys.into_iter().filter_map(usable).collect())
+    fetch(client, &discovery.jwks_uri).await.map(Published::usable_keys)
+}
+
+#[derive(Deserialize)]
+struct Published {
+    keys: Vec<serde_json::Value>,
+}
+
+impl Published {
+    /// A set may hold kinds of key that we have no use for.
+    fn usable_keys(self) -> HashMap<String, DecodingKey> {
+        let usable = |key| {
+            let key: Jwk = serde_json::from_value(key).ok()?;
+            Some((key.common.key_id.clone().unwrap_or_default(), DecodingKey::from_jwk(&key).ok()?))
+        };
+        self.keys.into_iter().filter_map(usable).collect()
+    }
 }
 
 async fn fetch<T: DeserializeOwned>(client: &reqwest::Client, url: &str) -> anyhow::Result<T> {
@@ -134,4 +140,35 @@ fn trusted(url: &str) -> anyhow::Result<Url> {
     };
     ensure!(url.scheme() == "https" || is_loopback, "{url} must use https");
     Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_rsa_key_as_entra_id_publishes_it_verifies_its_own_kind_of_signature_only() {
+        let fixture: serde_json::Value =
+            serde_json::from_str(include_str!("../../../tests/fixtures/rsa-issuer.json")).unwrap();
+        let keys = Published::deserialize(&fixture).unwrap().usable_keys();
+        let issuer = Issuer {
+            url: "https://issuer.example/directory/v2.0".into(),
+            audience: "api".into(),
+            roles: r#"[{"role": "Reader", "access": "read", "tenant": "{tid}"}]"#.parse().unwrap(),
+            roles_claim: "roles".into(),
+            key_set: watch::channel(KeySet { keys, is_current: true, is_pausing: true }).1,
+            wanted: Arc::default(),
+            _refresher: AbortOnDropHandle::new(tokio::spawn(async {})),
+        };
+        let token = fixture["token"].as_str().unwrap();
+        let caller = issuer.verify(token, "rsa", Algorithm::RS256).await.unwrap();
+        assert_eq!((caller.subject.as_deref(), caller.grant.tenant.as_deref()), (Some("app"), Some("acme")));
+        assert!(issuer.verify(token, "rsa", Algorithm::ES256).await.is_err());
+    }
+
+    #[test]
+    fn keys_come_only_over_https_or_loopback() {
+        let urls = ["https://a.example", "http://[::1]:1", "http://a.example", "http://localhost@a.example"];
+        assert_eq!(urls.map(|url| trusted(url).is_ok()), [true, true, false, false]);
+    }
 }

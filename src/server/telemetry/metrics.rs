@@ -14,13 +14,15 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use tonic::Code;
 
-use crate::server::Engine;
+use super::background::Background;
+use crate::engine::Engine;
 use crate::store::{Cost, Observation, Observer};
 
 /// How many tenants, and how many shards, get a label of their own.
-const LABEL_VALUES: usize = 200;
+pub(super) const LABEL_VALUES: usize = 200;
+pub(super) const OTHER: &str = "(other)";
 
-type Labelled<V, M, const N: usize> = Family<[(&'static str, V); N], M>;
+pub(super) type Labelled<V, M, const N: usize> = Family<[(&'static str, V); N], M>;
 
 pub struct Metrics {
     registry: Registry,
@@ -39,17 +41,11 @@ pub struct Metrics {
     shards: FirstSeen,
     throttled: Labelled<Arc<str>, Counter, 1>,
     ready: Gauge,
+    background: Background,
 }
 
 impl Metrics {
     pub fn new() -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
-        fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
-            add(registry, name, help, M::default())
-        }
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 2.0, 16));
         let seconds = || Family::new_with_constructor(histogram);
         let mut registry = Registry::with_prefix("tabledex");
@@ -70,6 +66,7 @@ impl Metrics {
             shards: FirstSeen::default(),
             throttled: new(all, "storage_throttled", "Requests that storage throttled"),
             ready: new(all, "ready", "1 where this replica is ready"),
+            background: Background::new(all),
             registry,
         }
     }
@@ -96,11 +93,21 @@ impl Metrics {
         self.tenant_requests.get_or_create(&[("tenant", self.tenants.label(tenant))]).inc_by(cost.requests);
     }
 
-    pub fn render(&self, _engine: &Engine, is_ready: bool) -> Result<String, fmt::Error> {
+    pub async fn render(&self, engine: &Engine, is_ready: bool) -> Result<String, fmt::Error> {
+        self.background.update(engine).await;
         self.ready.set(is_ready.into());
         let mut text = String::new();
         encode(&mut text, &self.registry).map(|()| text)
     }
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+pub(super) fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    add(registry, name, help, M::default())
 }
 
 impl Observer for Metrics {
@@ -149,7 +156,7 @@ impl FirstSeen {
         if seen.len() < LABEL_VALUES && !seen.contains(value) {
             seen.insert(value.into());
         }
-        seen.get(value).cloned().unwrap_or_else(|| "(other)".into())
+        seen.get(value).cloned().unwrap_or_else(|| OTHER.into())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Logs, traces and metrics.
 
+mod background;
 mod logging;
 mod metrics;
 mod record;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::TraceContextExt;
+use opentelemetry::trace::{TraceContextExt, TraceId};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use parking_lot::Mutex;
 use prost::Message;
@@ -171,5 +171,6 @@ impl Drop for Record {
 }
 
 fn trace_id(span: &Span) -> Option<String> {
-    (!span.is_disabled()).then(|| span.context().span().span_context().trace_id().to_string())
+    let id = span.context().span().span_context().trace_id();
+    (id != TraceId::INVALID).then(|| id.to_string())
 }
