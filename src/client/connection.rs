@@ -37,8 +37,14 @@ macro_rules! stub {
 }
 
 /// A call under the client's deadline, retried after passing faults, and so only for requests that
-/// are safe to repeat: `call!(client, EntityServiceClient::get, request).await?`.
+/// are safe to repeat: `call!(client, EntityServiceClient::get, request).await?`. With `once:` before
+/// the client, it is retried only where nothing can have changed.
 macro_rules! call {
+    (once: $client:expr, $service:ident::$method:ident, $request:expr) => {
+        $client.retry_with($crate::client::Backoff::at_most_once(), $request, |client, request| async move {
+            $crate::client::stub!(client, $service).$method(request).await
+        })
+    };
     ($client:expr, $service:ident::$method:ident, $request:expr) => {
         $client.retry($request, |client, request| async move {
             $crate::client::stub!(client, $service).$method(request).await
@@ -66,8 +72,19 @@ impl Client {
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
+        self.retry_with(Backoff::default(), message, send).await
+    }
+
+    pub(crate) async fn retry_with<M: Clone, R, F>(
+        &self,
+        mut backoff: Backoff,
+        message: M,
+        send: impl Fn(Self, Request<M>) -> F,
+    ) -> Result<R>
+    where
+        F: Future<Output = Result<Response<R>, Status>>,
+    {
         let deadline = self.deadline();
-        let mut backoff = Backoff::default();
         loop {
             let mut request = Request::new(message.clone());
             request.set_timeout(deadline.saturating_duration_since(Instant::now()));
@@ -122,15 +139,20 @@ pub(crate) struct Backoff {
     failures: u32,
     /// An attempt that may have been applied, which no later refusal can rule out.
     unsettled: Option<Error>,
+    is_at_most_once: bool,
 }
 
 impl Backoff {
     const FIRST_PAUSE: Duration = Duration::from_millis(50);
     const RETRIES: u32 = 5;
 
+    pub(crate) fn at_most_once() -> Self {
+        Self { is_at_most_once: true, ..Self::default() }
+    }
+
     /// Pauses before the next attempt, or returns the error to give up with.
     pub(crate) async fn wait(&mut self, error: Error, deadline: Instant) -> Result<()> {
-        if !error.is_transient() {
+        if !error.is_transient() || (self.is_at_most_once && error.reason == ErrorReason::OutcomeUnknown) {
             return Err(error);
         }
         if error.reason == ErrorReason::OutcomeUnknown {

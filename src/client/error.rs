@@ -43,6 +43,11 @@ impl Error {
         self.reason == ErrorReason::EtagMismatch
     }
 
+    /// Turns "there is no such thing" into `None`.
+    pub(super) fn found<T>(result: Result<T>) -> Result<Option<T>> {
+        result.map(Some).or_else(|error| if error.reason == ErrorReason::NotFound { Ok(None) } else { Err(error) })
+    }
+
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self.reason, ErrorReason::Unavailable | ErrorReason::Overloaded | ErrorReason::OutcomeUnknown)
     }

@@ -2,7 +2,7 @@
 
 use async_stream::try_stream;
 use futures::StreamExt;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 use tonic::{Response, Status, Streaming};
 
 use super::{Backoff, Client, Result, stub};
@@ -71,6 +71,19 @@ impl Client {
             }
         };
         pages.boxed()
+    }
+
+    /// To a request a limit of zero means none, but to the typed client's callers it means nothing.
+    pub(super) fn pages_up_to<R: Paged>(
+        &self,
+        limit: Option<u32>,
+        request: Result<R>,
+    ) -> BoxStream<'static, Result<R::Page>> {
+        match request {
+            Ok(_) if limit == Some(0) => stream::empty().boxed(),
+            Ok(request) => self.pages(request),
+            Err(error) => stream::iter([Err(error)]).boxed(),
+        }
     }
 
     async fn next_page<R: Paged>(
