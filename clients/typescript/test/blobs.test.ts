@@ -59,11 +59,13 @@ test("a source that fails leaves the blob as it was", async () => {
 });
 
 test("a signal ends an upload whose source has stalled", async () => {
-  const silent = new Readable({ read: () => undefined });
-  await assert.rejects(files.upload("stalled", silent, { signal: AbortSignal.timeout(20) }), { name: "TimeoutError" });
-  const halted = new Readable({ read: () => undefined });
-  halted.push("start");
-  await assert.rejects(files.upload("stalled", halted, { signal: AbortSignal.timeout(50) }), { name: "TimeoutError" });
+  for (const start of ["", "some bytes"]) {
+    const source = new Readable({ read: () => undefined });
+    source.push(start);
+    const controller = new AbortController();
+    setTimeout(() => controller.abort(), 50);
+    await assert.rejects(files.upload("stalled", source, { signal: controller.signal }), { name: "AbortError" });
+  }
   assert.equal(await files.stat("stalled"), undefined);
 });
 

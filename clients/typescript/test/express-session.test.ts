@@ -56,7 +56,10 @@ async function startApp(t: TestContext, cookie: CookieOptions, store = new Table
 
   const server = app.listen(0, "127.0.0.1");
   await once(server, "listening");
-  t.after(() => server.close().closeAllConnections());
+  t.after(() => {
+    server.close();
+    server.closeAllConnections();
+  });
   return { slow, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
 }
 

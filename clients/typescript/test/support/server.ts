@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
+import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -18,6 +19,7 @@ export async function startServer(...flags: string[]) {
   const folder = await mkdtemp(join(tmpdir(), "tabledex-"));
   const server = spawn(binary, ["serve", "--listen", "127.0.0.1:0", "--data-dir", folder, ...flags], {
     env: environment,
+    stdio: ["ignore", "pipe", "pipe"],
   });
   await once(server, "spawn");
   const closed = once(server, "close");
@@ -26,7 +28,10 @@ export async function startServer(...flags: string[]) {
   let log = "";
   server.stderr.on("data", (chunk: Buffer) => (log += chunk.toString()));
 
+  const handles = [server, server.stdout as Socket, server.stderr as Socket];
+
   async function stop() {
+    for (const handle of handles) handle.ref();
     kill();
     await closed;
     await rm(folder, { recursive: true });
@@ -34,7 +39,10 @@ export async function startServer(...flags: string[]) {
 
   for await (const line of createInterface(server.stdout)) {
     const endpoint = /^listening on (\S+)/.exec(line)?.[1];
-    if (endpoint) return { endpoint, stop };
+    if (!endpoint) continue;
+    // Early releases of Node 20 run a file's `after` hooks only once nothing keeps the process alive.
+    for (const handle of handles) handle.unref();
+    return { endpoint, stop };
   }
   await stop();
   throw new Error(`the server did not start: ${log}`);
