@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
-import type { Socket } from "node:net";
+import { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -28,7 +28,7 @@ export async function startServer(...flags: string[]) {
   let log = "";
   server.stderr.on("data", (chunk: Buffer) => (log += chunk.toString()));
 
-  const handles = [server, server.stdout as Socket, server.stderr as Socket];
+  const handles = [server, ...server.stdio.filter((pipe) => pipe instanceof Socket)];
 
   async function stop() {
     for (const handle of handles) handle.ref();
