@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 
-use super::arguments::read_text;
+use super::arguments::{file_name, read_text};
 use super::{Connection, output};
 use crate::client::call;
 use crate::formats::schema_from_toml;
@@ -34,7 +34,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let client = args.connection.client()?;
-    let schema = schema_from_toml(&read_text(&args.file)?).with_context(|| args.file.display().to_string())?;
+    let schema = schema_from_toml(&read_text(&args.file)?).with_context(|| file_name(&args.file))?;
     let request = ApplySchemaRequest {
         tenant: client.tenant(),
         schema: Some((&schema).into()),
@@ -45,7 +45,11 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let reply = call!(client, CollectionServiceClient::apply_schema, request).await.map_err(|error| {
         let has_flag = error.reason == ErrorReason::UnsafeChange;
-        anyhow!(if has_flag { error.message.replace("allow_data_loss", "--allow-data-loss") } else { error.message })
+        anyhow!(if has_flag {
+            error.message.replace("allow data loss", "pass --allow-data-loss")
+        } else {
+            error.message
+        })
     })?;
     let mut collection = reply.collection.unwrap_or_default();
     if !args.dry_run && !args.no_wait {

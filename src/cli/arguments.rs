@@ -16,7 +16,12 @@ pub fn read_text(path: &Path) -> Result<String> {
         Some("-") => io::read_to_string(decoded(io::stdin(), None)),
         _ => File::open(path).and_then(|file| io::read_to_string(decoded(file, None))),
     };
-    text.with_context(|| format!("cannot read {}", path.display()))
+    text.with_context(|| format!("cannot read {}", file_name(path)))
+}
+
+/// What a message calls a file argument.
+pub fn file_name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
 }
 
 /// A clap value parser for `NAME=VALUE`.

@@ -36,7 +36,9 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let client = args.connection.client()?;
     let format = args.format.or(args.output.as_deref().and_then(Format::of_path)).unwrap_or(Format::Jsonl);
-    let Some(path) = &args.output else { return write(&client, &args, format, io::stdout()).await };
+    let Some(path) = args.output.as_ref().filter(|path| *path != Path::new("-")) else {
+        return write(&client, &args, format, io::stdout()).await;
+    };
     let unwritable = || format!("cannot write {}", path.display());
     if path.exists() && !path.is_file() {
         return write(&client, &args, format, File::create(path).with_context(unwritable)?).await;
@@ -47,7 +49,8 @@ pub async fn run(args: Args) -> Result<()> {
         file.write_all("\u{feff}".as_bytes())?;
     }
     write(&client, &args, format, &mut file).await?;
-    file.persist(path).with_context(unwritable)?.sync_all().with_context(unwritable)
+    file.as_file().sync_all().with_context(unwritable)?;
+    file.persist(path).map(drop).with_context(unwritable)
 }
 
 async fn write(client: &Client, args: &Args, format: Format, output: impl Write) -> Result<()> {

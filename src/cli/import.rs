@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
+use super::arguments::file_name;
 use super::loading::{Loader, Loading};
 use super::{Connection, output};
 use crate::formats::{Columns, Layout, Mapping, Source, Spelling};
@@ -34,7 +35,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let client = args.connection.client()?;
-    let name = || args.file.display().to_string();
+    let name = || file_name(&args.file);
     let mut source = Source::open(&args.file, &args.layout).with_context(name)?;
     let mut mapping = Mapping::new(client.schema(&args.collection).await?, args.columns, args.spelling)?;
     mapping.survey(&mut source).with_context(name)?.iter().for_each(output::remark);

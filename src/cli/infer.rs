@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use super::arguments::file_name;
 use super::output;
 use crate::formats::{Inference, Layout, Source, Spelling, schema_to_toml};
 use crate::model::Schema;
@@ -22,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let schema = infer(args).with_context(|| args.file.display().to_string())?;
+    let schema = infer(args).with_context(|| file_name(&args.file))?;
     output::line(schema_to_toml(&schema)?)
 }
 
@@ -33,10 +34,11 @@ fn infer(args: &Args) -> Result<Schema> {
     header.iter().flat_map(|header| header.named()).for_each(|column| inference.add_column(column));
     for record in records {
         match record? {
-            (_, Ok(record)) => inference.add(&record),
+            (place, Ok(record)) => inference.add(&place, &record),
             (place, Err(error)) => output::remark(format_args!("{place}: {error}")),
         }
     }
+    inference.remarks().for_each(output::remark);
     let stem = args.file.file_stem().unwrap_or_default().to_string_lossy();
     Ok(inference.schema(args.name.as_deref().unwrap_or(&stem))?)
 }

@@ -49,11 +49,12 @@ async fn propose(mut reader: RowReader, args: &Args) -> Result<()> {
         for row in reader.next_page().await.map_err(|error| unreadable(args, &error))? {
             let place = place(&row);
             match args.layout.record(row, &|_| false) {
-                Ok(record) => inference.add(&record),
+                Ok(record) => inference.add(&place, &record),
                 Err(error) => output::remark(format_args!("{place}: {error}")),
             }
         }
     }
+    inference.remarks().for_each(output::remark);
     if args.layout == TableLayout::Alte {
         output::line("# ALTE stores a decimal as an int64. Change the type of each such field to \"decimal\".")?;
     }

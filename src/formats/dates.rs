@@ -131,7 +131,7 @@ fn since_1970(seconds: Decimal) -> Option<Written> {
 
 fn read(text: &str, dates: &[&str]) -> Option<Written> {
     // chrono would take 01/02/03 for the year 1, and drop digits finer than a nanosecond.
-    let runs = || text.split(|c: char| !c.is_ascii_digit());
+    let runs = || text.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty());
     if !runs().take(3).any(|run| run.len() == 4) || runs().any(|run| run.len() > 9) {
         return None;
     }

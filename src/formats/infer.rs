@@ -6,15 +6,37 @@ use serde_json::value::RawValue;
 
 use super::dates::DateFormat;
 use super::numbers::DecimalMark;
-use super::record::{Cell, Record};
+use super::record::{Cell, Place, Record};
 use super::spelling::Spelling;
 use super::spreadsheet::EXPIRES_COLUMN;
-use crate::model::{Field, FieldType, Kind, Result, Schema, Value, fold_case};
+use crate::model::{Field, FieldType, Kind, Result, Schema, Value, excerpt, fold_case};
 
 pub struct Inference {
     spelling: Spelling,
-    /// In order of first appearance, with no type until a value is seen.
-    columns: Vec<(Arc<str>, Option<FieldType>)>,
+    /// In order of first appearance.
+    columns: Vec<Column>,
+}
+
+#[derive(Default)]
+struct Column {
+    name: Arc<str>,
+    /// `None` until a value is seen.
+    field_type: Option<FieldType>,
+    values: u64,
+    /// How many values can be nothing but a string.
+    strings: u64,
+    first_string: Option<Place>,
+}
+
+impl Column {
+    fn add(&mut self, place: &Place, found: FieldType) {
+        self.field_type = Some(self.field_type.map_or(found, |known| widen(known, found)));
+        self.values += 1;
+        if found == Kind::String.into() {
+            self.strings += 1;
+            self.first_string.get_or_insert_with(|| place.clone());
+        }
+    }
 }
 
 impl Inference {
@@ -27,13 +49,23 @@ impl Inference {
         self.position(name, false);
     }
 
-    pub fn add(&mut self, record: &Record) {
+    pub fn add(&mut self, place: &Place, record: &Record) {
         for (name, cell) in &record.cells {
-            if let Some(position) = self.position(name, record.id.is_some()) {
-                let found = self.columns[position].1.into_iter().chain(self.type_of(cell));
-                self.columns[position].1 = found.reduce(widen);
+            if let Some(position) = self.position(name, record.id.is_some())
+                && let Some(found) = self.type_of(cell)
+            {
+                self.columns[position].add(place, found);
             }
         }
+    }
+
+    /// Points to the few values, such as `n/a` or a total, that keep a column from a narrower type.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        self.columns.iter().filter(|column| column.strings * 5 <= column.values).filter_map(|column| {
+            let Column { name, values, strings, first_string, .. } = column;
+            let (name, place) = (excerpt(name), first_string.as_ref()?);
+            Some(format!("column {name} holds text in only {strings} of {values} values, first on {place}"))
+        })
     }
 
     /// `None` for a column that is no field.
@@ -42,16 +74,15 @@ impl Inference {
         if is_key || &**name == EXPIRES_COLUMN {
             return None;
         }
-        self.columns.iter().position(|(known, _)| known.eq_ignore_ascii_case(name)).or_else(|| {
-            self.columns.push((name.clone(), None));
+        self.columns.iter().position(|known| known.name.eq_ignore_ascii_case(name)).or_else(|| {
+            self.columns.push(Column { name: name.clone(), ..Column::default() });
             Some(self.columns.len() - 1)
         })
     }
 
     pub fn schema(self, name: &str) -> Result<Schema> {
-        let field = |(column, found): (Arc<str>, Option<FieldType>)| {
-            Field::new(&field_name(&column), found.unwrap_or(Kind::String.into()))
-        };
+        let field =
+            |column: Column| Field::new(&field_name(&column.name), column.field_type.unwrap_or(Kind::String.into()));
         Schema::new(name, self.columns.into_iter().map(field).collect()).validated()
     }
 
@@ -107,7 +138,7 @@ impl Inference {
         let kinds: &[Kind] = match text {
             _ if text.len() == 36 && fits(Kind::Uuid, &spelling) => &[Kind::Uuid],
             _ if is_code => &[Kind::Timestamp],
-            _ if text.contains(['e', 'E']) => &[Kind::Double, Kind::Timestamp],
+            _ if text.contains(['e', 'E']) => &[Kind::Decimal, Kind::Double, Kind::Timestamp],
             _ if text.contains(['.', ',']) => &[Kind::Decimal, Kind::Timestamp],
             _ => &[Kind::Int64, Kind::Timestamp],
         };
@@ -147,7 +178,8 @@ mod tests {
     fn inferred(cell: fn(String) -> Cell, values: &[&str]) -> String {
         let mut inference = Inference::new(Spelling::default());
         for value in values {
-            inference.add(&Record { cells: vec![("a".into(), cell(value.to_string()))], ..Record::default() });
+            let cells = vec![("a".into(), cell(value.to_string()))];
+            inference.add(&Place::Line(1), &Record { cells, ..Record::default() });
         }
         inference.schema("c").unwrap().fields[0].field_type.to_string()
     }
@@ -157,7 +189,8 @@ mod tests {
         for (values, expected) in [
             (&["1", "", "-20"][..], "int64"),
             (&["1", "2.50", "3,5"], "decimal"),
-            (&["1.5", "1e-7"], "double"),
+            (&["0.10", "3.238E+01"], "decimal"),
+            (&["1.5", "1e-70"], "double"),
             (&["TRUE", "false"], "bool"),
             (&["2020-01-01", "01/02/2020", "3 March 2021"], "timestamp"),
             (&["67e55044-10b1-426f-9247-bb680e5fe0c8"], "uuid"),

@@ -114,20 +114,23 @@ impl Mapping {
             self.check_header(header).map_err(|error| error.at(Place::Line(header.line)))?;
             self.spelling.seen.semicolons = header.delimiter == b';';
         }
-        let mut totals = None;
+        let (mut totals, mut is_empty) = (None, true);
         for record in records {
             let (place, record) = record?;
             let record = record.unwrap_or_default();
-            totals = record.looks_like_totals().then_some(place);
             for (name, cell) in &record.cells {
-                if let Some(field) = self.role(name, record.id.is_some()).field {
-                    self.spelling.learn(cell, self.schema.fields[field].field_type.kind);
+                let role = self.role(name, record.id.is_some());
+                let kind = role.field.map(|position| self.schema.fields[position].field_type.kind);
+                if let Some(kind) = kind.or((role.is_id || role.is_partition).then_some(Kind::String)) {
+                    self.spelling.learn(&place, cell, kind);
                 }
             }
+            (totals, is_empty) = (record.looks_like_totals().then_some(place), false);
         }
         let totals = totals.map(|place| format!("{place} looks like totals, but is read like any other row"));
-        let assumptions = self.spelling.assumptions().map(str::to_owned);
-        Ok(header.and_then(|header| header.remark()).into_iter().chain(totals).chain(assumptions).collect())
+        let remarks =
+            [header.and_then(|header| header.remark()), totals, is_empty.then(|| "the file has no rows".into())];
+        Ok(remarks.into_iter().flatten().chain(self.spelling.assumptions()).collect())
     }
 
     fn check_header(&mut self, header: &Header) -> Result<()> {
@@ -144,20 +147,21 @@ impl Mapping {
         self.check_key_columns(&roles)?;
         let column = |has_role: fn(&Role) -> bool, name: &'static str, apart| {
             let found = roles.iter().zip(&record.cells).find(|(role, _)| has_role(role));
-            found.map(|(_, (name, cell))| (&**name, cell)).or(Option::map(apart, |cell| (name, cell)))
+            let apart = Option::map(apart, |cell| (name, cell, None));
+            found.map(|(role, (name, cell))| (&**name, cell, role.field)).or(apart)
         };
         let in_column = |name: &str, error: Error| error.at(format_args!("column {}", excerpt(name)));
         let mut draft = Draft::default();
-        if let Some((name, cell)) = column(|role| role.is_id, "id", record.id.as_ref()) {
-            draft.key.id = self.key_text(cell).map_err(|error| in_column(name, error))?;
+        if let Some((name, cell, field)) = column(|role| role.is_id, "id", record.id.as_ref()) {
+            draft.key.id = self.key_part(cell, field).map_err(|error| in_column(name, error))?;
             if draft.key.id.is_empty() {
                 return Err(in_column(name, Error::invalid("the id is empty")));
             }
         }
-        if let Some((name, cell)) = column(|role| role.is_partition, "partition", record.partition.as_ref()) {
-            draft.key.partition = self.key_text(cell).map_err(|error| in_column(name, error))?;
+        if let Some((name, cell, field)) = column(|role| role.is_partition, "partition", record.partition.as_ref()) {
+            draft.key.partition = self.key_part(cell, field).map_err(|error| in_column(name, error))?;
         }
-        if let Some((name, cell)) = column(|role| role.is_expiry, "expires", record.expires.as_ref()) {
+        if let Some((name, cell, _)) = column(|role| role.is_expiry, "expires", record.expires.as_ref()) {
             draft.expires = self.expiry(cell).map_err(|error| in_column(name, error))?;
         }
         for (role, (name, cell)) in roles.iter().zip(&record.cells) {
@@ -172,7 +176,19 @@ impl Mapping {
         Ok(draft)
     }
 
-    fn key_text(&self, cell: &Cell) -> Result<String> {
+    /// Where the column is also an integer field, `10,248` and `10248.0` give the key that `10248` does.
+    fn key_part(&self, cell: &Cell, field: Option<usize>) -> Result<String> {
+        let text = self.text(cell)?;
+        let number = field.map(|position| self.spelling.read(cell, self.schema.fields[position].field_type));
+        Ok(match number.transpose()? {
+            Some(number @ (Value::Int32(_) | Value::Int64(_))) if text.contains(|c: char| !c.is_ascii_digit()) => {
+                number.to_string()
+            }
+            _ => text,
+        })
+    }
+
+    fn text(&self, cell: &Cell) -> Result<String> {
         Ok(match self.spelling.read(cell, Kind::String.into())? {
             Value::String(text) => text,
             _ => String::new(),
@@ -180,7 +196,7 @@ impl Mapping {
     }
 
     fn expiry(&self, cell: &Cell) -> Result<Option<Option<Timestamp>>> {
-        if self.key_text(cell)? == NEVER {
+        if self.text(cell)? == NEVER {
             return Ok(Some(None));
         }
         Ok(match self.spelling.read(cell, Kind::Timestamp.into())? {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::dates::{self, DateFormat};
 use super::numbers::{self, DecimalMark};
-use super::record::Cell;
+use super::record::{Cell, Place};
 use crate::model::{Error, FieldType, Kind, Result, Value};
 
 /// How values are written, where that cannot be told from the values.
@@ -39,14 +39,14 @@ pub(super) struct Seen {
     marks: HashSet<DecimalMark>,
     /// Spreadsheets put semicolons between cells where numbers have commas.
     pub semicolons: bool,
-    times_without_offset: bool,
-    padded_text: bool,
+    first_time_without_offset: Option<Place>,
+    first_padded_text: Option<Place>,
 }
 
 impl Spelling {
-    pub(super) fn learn(&mut self, cell: &Cell, kind: Kind) {
-        if let (Cell::Text(text), Kind::String) = (cell, kind) {
-            self.seen.padded_text |= text.trim() != text;
+    pub(super) fn learn(&mut self, place: &Place, cell: &Cell, kind: Kind) {
+        if kind == Kind::String && matches!(cell, Cell::Text(text) if text.trim() != text) {
+            self.seen.first_padded_text.get_or_insert_with(|| place.clone());
         }
         if !matches!(kind, Kind::Timestamp | Kind::Int32 | Kind::Int64 | Kind::Double | Kind::Decimal) {
             return;
@@ -58,18 +58,21 @@ impl Spelling {
         };
         if kind == Kind::Timestamp {
             self.seen.date_formats.extend(DateFormat::shown_by(text));
-            self.seen.times_without_offset |= dates::lacks_offset(text);
+            if self.seen.first_time_without_offset.is_none() && dates::lacks_offset(text) {
+                self.seen.first_time_without_offset = Some(place.clone());
+            }
         } else if text.contains(['.', ',']) {
             self.seen.marks.extend(DecimalMark::shown_by(text));
         }
     }
 
     /// What is taken for granted, for want of a flag that says otherwise.
-    pub(super) fn assumptions(&self) -> impl Iterator<Item = &'static str> {
-        let utc = self.seen.times_without_offset && self.utc_offset.is_none();
-        let padded = self.seen.padded_text && !self.trim;
-        let utc = utc.then_some("times with no offset are read as UTC; --utc-offset changes that");
-        utc.into_iter().chain(padded.then_some("spaces around some text are kept; --trim drops them"))
+    pub(super) fn assumptions(&self) -> impl Iterator<Item = String> {
+        let local = self.seen.first_time_without_offset.iter().filter(|_| self.utc_offset.is_none());
+        let padded = self.seen.first_padded_text.iter().filter(|_| !self.trim);
+        local
+            .map(|place| format!("times with no offset, as on {place}, are read as UTC; --utc-offset changes that"))
+            .chain(padded.map(|place| format!("spaces around text, as on {place}, are kept; --trim drops them")))
     }
 
     pub(super) fn read(&self, cell: &Cell, to: FieldType) -> Result<Value> {

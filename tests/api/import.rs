@@ -105,6 +105,7 @@ async fn what_is_taken_for_granted_is_said() {
     for expected in ["line 2 is taken for the header", "line 4 looks like totals", "--utc-offset", "--trim"] {
         assert!(remarks.contains(expected), "{remarks}");
     }
+    assert!(import(&server, "", &[]).await.stderr.contains("no rows"));
     let fields = async || server.cli(&["get", "orders", "1"]).await.lines()[0]["fields"].clone();
     assert_eq!(fields().await, json!({"Zip": " a ", "Placed": "2024-01-02T10:00:00Z", "Freight": "1"}));
     import(&server, file, &["--trim", "--utc-offset", "-05:00"]).await.ok();
@@ -138,6 +139,16 @@ async fn keys_come_from_columns_or_are_generated() {
 }
 
 #[tokio::test]
+async fn an_integer_key_is_the_same_however_it_is_spelled() {
+    let server = Storage::embedded().serve().await;
+    server.apply("name = 'orders'\n[fields]\nNo = { type = 'int32' }").await;
+    for number in ["10248", "10248.0", "10 248", " 10248 "] {
+        import(&server, format!("No\n{number}"), &["--id-column", "No"]).await.ok();
+        assert_eq!(exported(&server, "orders").await, [r#"{"id":"10248","fields":{"No":10248}}"#], "{number}");
+    }
+}
+
+#[tokio::test]
 async fn rows_with_one_id_apply_in_order() {
     let server = orders(Storage::embedded()).await;
     let fields = async || server.cli(&["get", "orders", "1"]).await.lines()[0]["fields"].clone();
@@ -156,6 +167,16 @@ async fn a_proposed_schema_takes_its_file() {
     server.cli(&["import", "orders", &file]).await.ok();
     let fields = json!({"Zip": "05021", "Unit_price": "1.50", "Created_": "1996-07-16T00:00:00Z", "Qty": 3});
     assert_eq!(server.cli(&["get", "orders", "1"]).await.lines()[0]["fields"], fields);
+}
+
+#[tokio::test]
+async fn a_proposal_points_to_the_stray_text_in_a_column() {
+    let server = Storage::embedded().serve().await;
+    let file = server.file("stock.csv", "Qty\n1\n2\nn/a\n4\n5\n");
+    let output = server.cli(&["infer", &file]).await;
+    assert_eq!(output.stderr, "column \"Qty\" holds text in only 1 of 5 values, first on line 4\n");
+    assert!(output.ok().contains(r#"Qty = { type = "string" }"#));
+    assert!(server.cli(&["infer", &file, "--null", "n/a"]).await.ok().contains(r#"Qty = { type = "int64" }"#));
 }
 
 const EVERY_TYPE: &str = r#"
