@@ -1,39 +1,72 @@
-//! Backup and restore.
+//! Backup and restore. `docs/backup.md` describes both formats for readers.
+//!
+//! A portable file and a dated copy are both read as a stream of [`item::Item`]s, so one restore serves both.
+
+mod dated;
+mod file;
+mod item;
+mod live;
+mod restore;
+mod selection;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tokio::sync::OnceCell;
+
+pub use dated::{Backup, State};
+pub use file::Piece;
+pub use restore::{Progress, RestoreOptions, Restored};
+pub use selection::{PartName, Selection, Totals};
+
 use crate::blobs::Blobs;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Context};
 use crate::jobs::{Handler, Jobs};
 use crate::maintenance::Maintenance;
 use crate::query::Queries;
 use crate::store::Backend;
 use crate::write::Writer;
 
-pub struct Parts {
+pub struct Dependencies {
     pub catalog: Arc<Catalog>,
     pub jobs: Arc<Jobs>,
     pub writer: Arc<Writer>,
     pub queries: Queries,
     pub maintenance: Arc<Maintenance>,
     pub blobs: Arc<Blobs>,
-    pub backend: Backend,
-    pub elsewhere: Option<Backend>,
+    /// Where dated copies go: the store itself, or a second account.
+    pub destination: Backend,
+    /// Holds a file while it is restored from.
     pub scratch_dir: PathBuf,
 }
 
 pub struct Backups {
-    parts: Parts,
+    catalog: Arc<Catalog>,
+    jobs: Arc<Jobs>,
+    writer: Arc<Writer>,
+    queries: Queries,
+    maintenance: Arc<Maintenance>,
+    blobs: Arc<Blobs>,
+    destination: Backend,
+    /// Opened on first use, so that a second account being down stops nothing else.
+    vault: OnceCell<dated::Vault>,
+    scratch_dir: PathBuf,
 }
 
 impl Backups {
-    pub fn new(parts: Parts) -> Arc<Self> {
-        Arc::new(Self { parts })
+    pub fn new(dependencies: Dependencies) -> Arc<Self> {
+        let Dependencies { catalog, jobs, writer, queries, maintenance, blobs, destination, scratch_dir } =
+            dependencies;
+        let vault = OnceCell::new();
+        Arc::new(Self { catalog, jobs, writer, queries, maintenance, blobs, destination, vault, scratch_dir })
     }
 
     pub fn handlers(self: &Arc<Self>) -> BTreeMap<&'static str, Arc<dyn Handler>> {
-        BTreeMap::new()
+        BTreeMap::from([(dated::JOB, Arc::new(dated::Job(Arc::clone(self))) as Arc<dyn Handler>)])
+    }
+
+    fn context(&self) -> &Context {
+        &self.catalog.context
     }
 }

@@ -39,9 +39,14 @@ impl Catalog {
         self.live(&tenant_prefix(tenant)).await
     }
 
+    /// Every tenant's live collections, internal ones included.
+    pub async fn list_all(&self) -> Result<Vec<Collection>> {
+        self.live(COLLECTIONS).await
+    }
+
     /// The tenants that have a collection.
     pub async fn tenants(&self) -> Result<BTreeSet<Tenant>> {
-        Ok(self.live(COLLECTIONS).await?.into_iter().map(|collection| collection.id.tenant).collect())
+        Ok(self.list_all().await?.into_iter().map(|collection| collection.id.tenant).collect())
     }
 
     /// The collection's record in whatever state, straight from storage.

@@ -1,17 +1,167 @@
 //! `tabledex restore`.
 
-use anyhow::{Result, bail};
+use std::path::{Path, PathBuf};
 
-use super::Connection;
+use anyhow::{Context, Result, ensure};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use serde_json::{Value as Json, json};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+
+use super::arguments::Parameters;
+use super::backup::Parts;
+use super::{Connection, output};
+use crate::client::{self, Client, stub};
+use crate::proto::backup_service_client::BackupServiceClient;
+use crate::proto::{
+    RestoreBackupRequest, RestoreFromFileRequest, RestoreOptions, RestoreProgress, RestoredPart, SearchLayout,
+    restored_part,
+};
+
+const CHUNK_BYTES: usize = 512 * 1024;
+
+type Reports = BoxStream<'static, Result<RestoreProgress, Status>>;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A dated copy, as `tabledex backup list` names it
+    #[arg(required_unless_present = "from_file", conflicts_with = "from_file")]
+    id: Option<String>,
+    /// Restore from a portable file instead; - is standard input
+    #[arg(long, value_name = "FILE")]
+    from_file: Option<PathBuf>,
+    /// The tenant that the dated copy is of [default: the one restored to]
+    #[arg(long, value_name = "TENANT", conflicts_with = "from_file")]
+    from_tenant: Option<String>,
+    #[command(flatten)]
+    parts: Parts,
+    /// Only the entities that match, and no container that is not named
+    #[arg(long)]
+    filter: Option<String>,
+    #[command(flatten)]
+    parameters: Parameters,
+    /// Replace entities and blobs that exist, rather than keep them
+    #[arg(long)]
+    overwrite: bool,
+    /// Check the backup and count what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// For the collections that it creates [default: as in the backup]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=64))]
+    shards: Option<u32>,
+    /// For the collections that it creates [default: as in the backup]
+    #[arg(long, value_name = "LAYOUT")]
+    search_layout: Option<Layout>,
     // Last, since its help heading carries on to whatever follows it.
     #[command(flatten)]
     connection: Connection,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Layout {
+    Segments,
+    Keywords,
+}
+
 pub async fn run(args: Args) -> Result<()> {
-    let _client = args.connection.client()?;
-    bail!("restore is not built yet")
+    let client = args.connection.client()?;
+    let search_layout = match args.search_layout {
+        Some(Layout::Segments) => SearchLayout::Segments,
+        Some(Layout::Keywords) => SearchLayout::Keywords,
+        None => SearchLayout::Unspecified,
+    };
+    let options = Some(RestoreOptions {
+        selection: Some(args.parts.into()),
+        filter: args.parameters.filter(args.filter.as_deref())?,
+        overwrite: args.overwrite,
+        dry_run: args.dry_run,
+        shards: args.shards.unwrap_or_default(),
+        search_layout: search_layout.into(),
+    });
+    let tenant = client.tenant();
+    let reports = match args.from_file {
+        Some(path) => upload(&client, &path, RestoreFromFileRequest { tenant, options, ..Default::default() }).await?,
+        None => {
+            let (id, source_tenant) = (args.id.unwrap_or_default(), args.from_tenant.unwrap_or_default());
+            let request = RestoreBackupRequest { tenant, id, source_tenant, options };
+            let replies =
+                client.until(client.deadline(), stub!(client, BackupServiceClient).restore_backup(request)).await?;
+            replies.into_inner().map_ok(|reply| reply.progress.unwrap_or_default()).boxed()
+        }
+    };
+    // Nothing is printed until the end, so that a closed pipe cannot cut the restore short.
+    let mut parts = Vec::new();
+    let followed = follow(&client, reports, &mut parts).await;
+    let printed = output::records(parts.iter().map(|part| describe(part, args.dry_run)));
+    parts.iter().flat_map(|part| &part.failures).for_each(|failure| output::remark(&failure.message));
+    followed?;
+    let failed: u64 = parts.iter().map(|part| part.failed).sum();
+    ensure!(failed == 0, "{failed} entities or blobs could not be restored");
+    printed
+}
+
+async fn upload(client: &Client, path: &Path, mut message: RestoreFromFileRequest) -> Result<Reports> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let (mut input, size): (Box<dyn AsyncRead + Unpin>, _) = if path == Path::new("-") {
+        (Box::new(tokio::io::stdin()), None)
+    } else {
+        let file = tokio::fs::File::open(path).await.with_context(unreadable)?;
+        let size = file.metadata().await.with_context(unreadable)?.len();
+        (Box::new(file), Some(size))
+    };
+    let progress = output::byte_progress(size);
+    let (messages, outgoing) = mpsc::channel(1);
+    let read = async {
+        // Owned here, so that the stream ends with this block.
+        let messages = messages;
+        loop {
+            let mut data = Vec::with_capacity(CHUNK_BYTES);
+            let length = (&mut input).take(CHUNK_BYTES as u64).read_to_end(&mut data).await.with_context(unreadable)?;
+            let next = RestoreFromFileRequest { data: data.into(), ..std::mem::take(&mut message) };
+            // Where the call has ended, its own result says why.
+            if messages.send(next).await.is_err() || length < CHUNK_BYTES {
+                return anyhow::Ok(());
+            }
+            progress.inc(length as u64);
+        }
+    };
+    let send = async {
+        let replies = stub!(client, BackupServiceClient).restore_from_file(ReceiverStream::new(outgoing)).await;
+        Ok(replies.map_err(client::Error::from)?.into_inner())
+    };
+    let ((), replies) = tokio::try_join!(read, send)?;
+    Ok(replies.map_ok(|reply| reply.progress.unwrap_or_default()).boxed())
+}
+
+async fn follow(client: &Client, mut reports: Reports, parts: &mut Vec<RestoredPart>) -> Result<()> {
+    let progress = output::counter("entities and blobs checked");
+    while let Some(report) = client.until(client.deadline(), reports.try_next()).await? {
+        if report.checked {
+            progress.set_message("entities and blobs gone through");
+        }
+        progress.set_position(report.read);
+        parts.extend(report.part);
+    }
+    Ok(())
+}
+
+fn describe(part: &RestoredPart, dry_run: bool) -> Json {
+    let RestoredPart { name, created, replaced, kept, expired, failed, .. } = part;
+    let mut object = match name {
+        Some(restored_part::Name::Collection(name)) => json!({"collection": name}),
+        Some(restored_part::Name::Container(name)) => json!({"container": name}),
+        None => json!({}),
+    };
+    for (outcome, count) in
+        [("created", created), ("replaced", replaced), ("kept", kept), ("expired", expired), ("failed", failed)]
+    {
+        object[outcome] = json!(count);
+    }
+    if dry_run {
+        object["dry_run"] = json!(true);
+    }
+    object
 }

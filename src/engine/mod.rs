@@ -49,15 +49,14 @@ impl Engine {
         let maintenance = Maintenance::new(catalog.clone(), jobs.clone(), writer.clone(), search.clone());
         let blobs = Blobs::new(catalog.clone(), backend.blobs.clone());
         let sessions = Sessions::new(catalog.clone(), writer.clone(), queries.clone(), maintenance.clone());
-        let backups = Backups::new(backup::Parts {
+        let backups = Backups::new(backup::Dependencies {
             catalog: catalog.clone(),
             jobs: jobs.clone(),
             writer: writer.clone(),
             queries: queries.clone(),
             maintenance: maintenance.clone(),
             blobs: blobs.clone(),
-            elsewhere: backup_backend,
-            backend,
+            destination: backup_backend.unwrap_or(backend),
             scratch_dir: cache_dir.join("scratch"),
         });
         writer.listen(follow_up(&search, &maintenance));

@@ -224,7 +224,7 @@ fn ancestors<'a>(before: &'a Schema, after: &Schema) -> Result<BTreeMap<String, 
 }
 
 /// Whether every old value reads exactly as the new type. Numbers share one key encoding, so indexes stay.
-fn widens(old: FieldType, new: FieldType) -> bool {
+pub fn widens(old: FieldType, new: FieldType) -> bool {
     let is_wider =
         matches!((old.kind, new.kind), (Kind::Int32, Kind::Int64) | (Kind::Int32 | Kind::Int64, Kind::Decimal));
     old.list == new.list && (old.kind == new.kind || is_wider)

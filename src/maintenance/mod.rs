@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use apply::{Applied, ApplyOptions};
+pub use evolve::widens;
 pub use verify::{Report, Verify};
 
 use crate::catalog::{Catalog, Context};

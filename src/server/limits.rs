@@ -19,6 +19,9 @@ const RATES_REMEMBERED: usize = 10_000;
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Limits, for each replica")]
 pub struct LimitSettings {
+    /// Mebibytes of the data folder for files that are being restored from
+    #[arg(long, env = "TABLEDEX_MAX_RESTORE_MIB", value_name = "N", default_value = "8192")]
+    max_restore_mib: NonZeroU32,
     /// Calls in progress
     #[arg(long, env = "TABLEDEX_MAX_CALLS", value_name = "N", default_value = "8192")]
     max_calls: NonZeroU32,
@@ -84,6 +87,10 @@ impl Limits {
             message_bytes: Mutex::default(),
             settings,
         })
+    }
+
+    pub fn max_restore_mib(&self) -> u32 {
+        self.settings.max_restore_mib.get()
     }
 
     /// Makes room for a call before its message is read, when only its token can name a tenant.

@@ -23,7 +23,7 @@ pub fn build(entrance: Entrance) -> Result<(Routes, HealthReporter)> {
     search::register(&mut api);
     blobs::register(&mut api);
     sessions::register(&mut api);
-    backups::register(&mut api);
+    backups::register(&mut api, entrance.limits.max_restore_mib());
     tenants::register(&mut api);
     let api = api.routes().into_axum_router().layer(from_fn_with_state(Arc::new(entrance), enter));
 

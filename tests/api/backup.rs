@@ -1,1 +1,9 @@
+//! Backup and restore.
 
+mod access;
+mod crashes;
+mod dated;
+mod files;
+mod gate;
+mod restoring;
+mod shop;

@@ -1,0 +1,127 @@
+//! Turns a portable file into items, trusting none of it.
+
+use std::fmt::Display;
+use std::io::{BufRead, BufReader, Read};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::read::MultiGzDecoder;
+use sha2::{Digest, Sha256};
+
+use super::line::{End, FORMAT, Line, Opening};
+use crate::backup::item::Item;
+use crate::model::{Error, ErrorKind, Result, Schema};
+
+/// Well above the largest entity, however many of its characters need escapes.
+const LINE_BYTES: u64 = 16 << 20;
+
+pub struct Reader<R> {
+    input: BufReader<MultiGzDecoder<R>>,
+    line: Vec<u8>,
+    line_number: u64,
+    /// Of the lines before `line`.
+    checksum: Sha256,
+    place: Place,
+    entities: u64,
+    blobs: u64,
+}
+
+/// Decides which lines may come next.
+enum Place {
+    Start,
+    Collection(Schema),
+    Container,
+    Blob { unread: u64 },
+}
+
+impl Place {
+    fn with_unread(unread: u64) -> Self {
+        if unread == 0 { Self::Container } else { Self::Blob { unread } }
+    }
+}
+
+impl<R: Read> Reader<R> {
+    pub fn open(input: R) -> Result<Self> {
+        let mut reader = Self {
+            input: BufReader::new(MultiGzDecoder::new(input)),
+            line: Vec::new(),
+            line_number: 0,
+            checksum: Sha256::new(),
+            place: Place::Start,
+            entities: 0,
+            blobs: 0,
+        };
+        let opening = reader.advance().ok().and_then(|()| serde_json::from_slice::<Opening>(&reader.line).ok());
+        match opening.map(|opening| opening.tabledex_backup) {
+            Some(FORMAT) => Ok(reader),
+            Some(format) if format > FORMAT => Err(ErrorKind::NewerFormat.because(format!(
+                "the file is in format {format}, and this release reads only up to {FORMAT}; upgrade Tabledex"
+            ))),
+            _ => Err(ErrorKind::Damaged.because("the file is not a Tabledex backup, or its start was cut or altered")),
+        }
+    }
+
+    /// `None` once the last line has vouched for all before it.
+    pub fn next(&mut self) -> Result<Option<Item>> {
+        self.advance()?;
+        if !self.line.ends_with(b"\n") {
+            return Err(self.damaged("it is missing, unfinished or too long"));
+        }
+        let line = serde_json::from_slice(&self.line).map_err(|_| self.damaged("it is not a line of a backup"))?;
+        let item = match (line, &self.place) {
+            (Line::Data(text), &Place::Blob { unread }) => {
+                let data = BASE64_STANDARD.decode(text).map_err(|error| self.damaged(error))?;
+                let unread = unread.checked_sub(data.len() as u64);
+                self.place = Place::with_unread(unread.ok_or_else(|| self.damaged("the blob is over its size"))?);
+                Item::Data(data.into())
+            }
+            (Line::Abandoned {}, Place::Blob { .. }) => {
+                (self.place, self.blobs) = (Place::Container, self.blobs - 1);
+                Item::Abandoned
+            }
+            (_, Place::Blob { .. }) => return Err(self.damaged("the blob before it is short of its size")),
+            (Line::Collection(schema), _) => {
+                let schema = schema.validated().map_err(|error| self.damaged(error))?;
+                self.place = Place::Collection(schema.clone());
+                Item::Collection(schema)
+            }
+            (Line::Entity(entity), Place::Collection(schema)) => {
+                self.entities += 1;
+                Item::Entity(entity.into_entity(schema).map_err(|error| self.damaged(error))?)
+            }
+            (Line::Container { name }, _) => {
+                self.place = Place::Container;
+                Item::Container(name)
+            }
+            (Line::Blob(head), Place::Container) => {
+                (self.place, self.blobs) = (Place::with_unread(head.size), self.blobs + 1);
+                Item::Blob(head)
+            }
+            (Line::End(end), _) => return self.end(&end).map(|()| None),
+            _ => return Err(self.damaged("it is out of place")),
+        };
+        Ok(Some(item))
+    }
+
+    fn end(&mut self, stated: &End) -> Result<()> {
+        let sha256 = hex::encode(self.checksum.finalize_reset());
+        if *stated != (End { entities: self.entities, blobs: self.blobs, sha256 }) {
+            return Err(self.damaged("its counts and checksum are not those of the lines before it"));
+        }
+        // Reading on also has gzip check its own trailer.
+        self.advance()?;
+        if self.line.is_empty() { Ok(()) } else { Err(self.damaged("it follows the end")) }
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        self.checksum.update(&self.line);
+        self.line.clear();
+        self.line_number += 1;
+        let read = (&mut self.input).take(LINE_BYTES).read_until(b'\n', &mut self.line);
+        read.map(drop).map_err(|error| self.damaged(error))
+    }
+
+    fn damaged(&self, cause: impl Display) -> Error {
+        ErrorKind::Damaged.because(format!("the file was cut or altered: line {}: {cause}", self.line_number))
+    }
+}

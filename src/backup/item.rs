@@ -1,0 +1,76 @@
+//! What a backup holds, one piece at a time, whatever it is kept in.
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+
+use super::PartName;
+use crate::layout::{IndexState, Layout};
+use crate::model::{Entity, Error, Result, Schema, fold_case};
+use crate::store::blob::BlobInfo;
+use crate::store::check_content_type;
+
+/// Blobs up to this size are held in memory, so that several can travel at once.
+pub const SMALL_BLOB_BYTES: u64 = 512 * 1024;
+pub const SMALL_BLOBS_AT_ONCE: usize = 16;
+
+/// Ends without an error only if all that it gave was whole and unaltered.
+pub type Items = BoxStream<'static, Result<Item>>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Item {
+    /// Its entities follow.
+    Collection(Schema),
+    Entity(Entity),
+    /// An entity whose row was already damaged when it was copied.
+    Unreadable(Error),
+    /// Its blobs follow.
+    Container(String),
+    /// Its data follows, until that adds up to its size or is abandoned.
+    Blob(BlobHead),
+    Data(Bytes),
+    /// The blob changed while it was read, so what came of it is void. It comes again unless it was deleted.
+    Abandoned,
+}
+
+impl Item {
+    /// Without the indexes that failed to build: a restore would lose the entities that they refuse.
+    pub fn collection(layout: &Layout) -> Self {
+        let failed = layout.indexes.iter().filter(|index| matches!(index.state, IndexState::Failed(_)));
+        let failed: Vec<_> = failed.map(|index| index.name()).collect();
+        let mut schema = layout.schema.clone();
+        schema.indexes.retain(|index| !failed.contains(&index.name()));
+        Self::Collection(schema)
+    }
+
+    /// The part that it begins, if any.
+    pub fn part_name(&self) -> Option<PartName> {
+        match self {
+            Self::Collection(schema) => Some(PartName::Collection(fold_case(&schema.name))),
+            Self::Container(name) => Some(PartName::Container(fold_case(name))),
+            _ => None,
+        }
+    }
+
+    /// Whether progress counts it.
+    pub fn is_counted(&self) -> bool {
+        matches!(self, Self::Entity(_) | Self::Unreadable(_) | Self::Blob(_))
+    }
+}
+
+/// The serde form is part of the file format.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlobHead {
+    pub name: String,
+    pub content_type: String,
+    pub size: u64,
+}
+
+impl From<&BlobInfo> for BlobHead {
+    fn from(blob: &BlobInfo) -> Self {
+        // An upload through a link can leave a type that no upload of ours could set again.
+        let is_legal = check_content_type(&blob.content_type).is_ok();
+        let content_type = if is_legal { &blob.content_type } else { "application/octet-stream" };
+        Self { name: blob.name.clone(), content_type: content_type.to_owned(), size: blob.size }
+    }
+}

@@ -1,0 +1,116 @@
+//! The parts of a backup, which are collections and containers, and the choosing of them.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Backups;
+use crate::model::{Error, ErrorKind, Result, Tenant, check_name, excerpt, fold_case};
+
+/// A dated copy lists its parts in one row, and a restore holds every schema in memory.
+pub const MOST_PARTS: usize = 1_000;
+
+/// With its case folded. The serde form is part of the stored format.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PartName {
+    Collection(String),
+    Container(String),
+}
+
+impl PartName {
+    pub fn as_str(&self) -> &str {
+        let (Self::Collection(name) | Self::Container(name)) = self;
+        name
+    }
+}
+
+impl fmt::Display for PartName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Collection(name) => write!(formatter, "collection {}", excerpt(name)),
+            Self::Container(name) => write!(formatter, "container {}", excerpt(name)),
+        }
+    }
+}
+
+/// How much a part holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    /// Entities or blobs.
+    pub count: u64,
+    /// Of blobs.
+    pub bytes: u64,
+}
+
+/// Some of what a tenant owns. With nothing named, all of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Selection(BTreeSet<PartName>);
+
+impl Selection {
+    pub fn new(collections: &[String], containers: &[String]) -> Result<Self> {
+        check_part_count(collections.len() + containers.len())?;
+        let folded = |what: &str, name: &String| check_name(what, name).map(|()| fold_case(name));
+        let collections = collections.iter().map(|name| folded("collection", name).map(PartName::Collection));
+        let containers = containers.iter().map(|name| folded("container", name).map(PartName::Container));
+        collections.chain(containers).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn named(&self) -> &BTreeSet<PartName> {
+        &self.0
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn includes(&self, name: &PartName) -> bool {
+        self.is_everything() || self.0.contains(name)
+    }
+
+    /// Fails where it names a part that `holder` lacks.
+    pub(super) fn check_among(&self, parts: &[PartName], holder: impl fmt::Display) -> Result<()> {
+        match self.0.iter().find(|name| !parts.contains(name)) {
+            Some(name) => Err(ErrorKind::NotFound.because(format!("{holder} has no {name}"))),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) fn check_part_count(count: usize) -> Result<()> {
+    if count > MOST_PARTS {
+        return Err(Error::limit(format!("one backup can hold at most {MOST_PARTS} collections and containers")));
+    }
+    Ok(())
+}
+
+/// An empty backup would pass for a good one, and push those out.
+pub(super) fn nothing_to_back_up(tenant: &Tenant) -> Error {
+    ErrorKind::NotFound
+        .because(format!("tenant {} has no collection or container to back up", excerpt(tenant.as_str())))
+}
+
+impl Backups {
+    /// The tenants that have something to back up.
+    pub async fn tenants(&self) -> Result<BTreeSet<Tenant>> {
+        let collections = self.catalog.list_all().await?.into_iter().map(|collection| collection.id);
+        let mut tenants = self.blobs.tenants().await?;
+        tenants.extend(collections.filter(|id| !id.is_internal()).map(|id| id.tenant));
+        Ok(tenants)
+    }
+
+    /// What a backup that begins now is to hold.
+    pub(super) async fn select(&self, tenant: &Tenant, selection: &Selection) -> Result<Vec<PartName>> {
+        let (collections, containers) = tokio::try_join!(self.catalog.list(tenant), self.blobs.containers(tenant))?;
+        let collections = collections.iter().filter(|collection| !collection.id.is_internal());
+        let parts: Vec<_> = collections
+            .map(|collection| PartName::Collection(collection.id.name().to_owned()))
+            .chain(containers.into_iter().map(|container| PartName::Container(container.name)))
+            .filter(|name| selection.includes(name))
+            .collect();
+        selection.check_among(&parts, format_args!("tenant {}", excerpt(tenant.as_str())))?;
+        check_part_count(parts.len())?;
+        if parts.is_empty() { Err(nothing_to_back_up(tenant)) } else { Ok(parts) }
+    }
+}

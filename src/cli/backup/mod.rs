@@ -1,0 +1,107 @@
+//! `tabledex backup`.
+
+mod dated;
+mod file;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Subcommand;
+use serde_json::{Value as Json, json};
+
+use super::{Connection, output};
+use crate::proto::{BackupPart, BackupSelection, backup_part};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    parts: Parts,
+    /// Write one portable file instead of a dated copy; - is standard output
+    #[arg(long, value_name = "FILE", conflicts_with = "all_tenants")]
+    to_file: Option<PathBuf>,
+    /// Back up every tenant, with a result for each
+    #[arg(long, conflicts_with_all = ["collections", "containers"])]
+    all_tenants: bool,
+    /// Write a portable file for each tenant instead of dated copies
+    #[arg(long, value_name = "DIR", requires = "all_tenants", conflicts_with = "to_file")]
+    to_folder: Option<PathBuf>,
+    /// Once it is complete, delete all but the newest N dated copies of the same selection
+    #[arg(long, value_name = "N", conflicts_with_all = ["to_file", "to_folder"])]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    keep: Option<u32>,
+    // Last, since its help heading carries on to whatever follows it.
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the tenant's dated copies, newest first
+    List,
+    /// Show what a dated copy holds
+    Show { id: String },
+    /// Read all of a dated copy against its counts and checksums
+    Check { id: String },
+    /// Delete a dated copy
+    Delete {
+        id: String,
+        /// Confirm: this cannot be undone
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
+/// With neither, the whole tenant.
+#[derive(clap::Args)]
+pub struct Parts {
+    /// Only this collection; may be repeated
+    #[arg(long = "collection", value_name = "NAME")]
+    collections: Vec<String>,
+    /// Only this container; may be repeated
+    #[arg(long = "container", value_name = "NAME")]
+    containers: Vec<String>,
+}
+
+impl From<Parts> for BackupSelection {
+    fn from(Parts { collections, containers }: Parts) -> Self {
+        Self { collections, containers }
+    }
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let Args { action, parts, to_file, all_tenants, to_folder, keep, connection } = args;
+    let (client, selection) = (connection.client()?, BackupSelection::from(parts));
+    let has_options = to_file.is_some() || all_tenants || keep.is_some() || selection != BackupSelection::default();
+    ensure!(action.is_none() || !has_options, "those options are for making a backup, which takes no subcommand");
+    match (action, to_file, to_folder) {
+        (Some(Action::List), ..) => dated::list(&client).await,
+        (Some(Action::Show { id }), ..) => dated::show(&client, id).await,
+        (Some(Action::Check { id }), ..) => dated::check(&client, id).await,
+        (Some(Action::Delete { id, yes }), ..) => dated::delete(&client, id, yes).await,
+        (None, Some(path), _) => file::back_up(&client, selection, &path).await,
+        (None, _, Some(folder)) => file::back_up_all(&client, &folder).await,
+        (None, None, None) => dated::create(&client, selection, keep.unwrap_or_default(), all_tenants).await,
+    }
+}
+
+/// Adds the sums of the parts to a description.
+fn with_totals(mut object: Json, parts: &[BackupPart]) -> Json {
+    let (collections, containers): (Vec<_>, Vec<_>) =
+        parts.iter().partition(|part| matches!(part.name, Some(backup_part::Name::Collection(_))));
+    let count = |parts: &[&BackupPart]| json!(parts.iter().map(|part| part.count).sum::<u64>());
+    object["collections"] = json!(collections.len());
+    object["entities"] = count(&collections);
+    object["containers"] = json!(containers.len());
+    object["blobs"] = count(&containers);
+    object["bytes"] = json!(containers.iter().map(|part| part.bytes).sum::<u64>());
+    object
+}
+
+/// Prints a result for each tenant, and fails if any did, even where nobody reads the results.
+fn finish(results: Vec<Json>, failures: &[String]) -> Result<()> {
+    let printed = output::records(results);
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    printed
+}

@@ -1,5 +1,0 @@
-//! The backups service.
-
-use tonic::service::RoutesBuilder;
-
-pub fn register(_routes: &mut RoutesBuilder) {}

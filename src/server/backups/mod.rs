@@ -1,0 +1,185 @@
+//! The backups service.
+
+mod convert;
+mod progress;
+mod space;
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, TryStreamExt, future, stream};
+use tonic::service::RoutesBuilder;
+use tonic::{Request, Streaming};
+
+use self::progress::{restore_reports, watch};
+use self::space::Space;
+use super::{Access, Reply, ReplyStream, Rpc, incoming, streaming, unary};
+use crate::backup::{self, Backups, Piece, Selection, State};
+use crate::model::{Error, ErrorKind, Result, Tenant};
+use crate::proto::backup_service_server::{BackupService, BackupServiceServer};
+use crate::proto::*;
+
+/// Well within the 4 MiB that gRPC clients take by default.
+const CHUNK_BYTES: usize = 1024 * 1024;
+const TENANTS_AT_ONCE: usize = 4;
+
+pub fn register(routes: &mut RoutesBuilder, max_restore_mib: u32) {
+    add_service!(routes, BackupServiceServer::new(Service { space: Space::new(max_restore_mib) }));
+}
+
+struct Service {
+    space: Space,
+}
+
+#[tonic::async_trait]
+impl BackupService for Service {
+    type CreateBackupStream = ReplyStream<CreateBackupResponse>;
+    type CheckBackupStream = ReplyStream<CheckBackupResponse>;
+    type RestoreBackupStream = ReplyStream<RestoreBackupResponse>;
+    type BackUpToFileStream = ReplyStream<BackUpToFileResponse>;
+    type RestoreFromFileStream = ReplyStream<RestoreFromFileResponse>;
+
+    async fn create_backup(&self, request: Request<CreateBackupRequest>) -> Reply<Self::CreateBackupStream> {
+        streaming(request, |rpc, request| async move {
+            let CreateBackupRequest { tenant, selection, keep, all_tenants } = request;
+            let reports = if all_tenants {
+                let backups = Arc::clone(&rpc.operator()?.backups);
+                if !Selection::try_from(selection)?.is_everything() {
+                    return Err(Error::invalid("a backup of all tenants takes all that they own, and no selection"));
+                }
+                let tenants = stream::iter(backups.tenants().await?);
+                let back_up = move |tenant| back_up_among_others(Arc::clone(&backups), tenant, keep).boxed();
+                tenants.flat_map_unordered(TENANTS_AT_ONCE, back_up).map(Ok).boxed()
+            } else {
+                let (backups, tenant) = enter(&rpc, &tenant)?;
+                let backup = backups.start(&tenant, &selection.try_into()?, keep).await?;
+                backups.follow(backup, keep).map_ok(report).boxed()
+            };
+            Ok(reports.map_ok(move |report| CreateBackupResponse { cost: rpc.cost(), ..report }))
+        })
+        .await
+    }
+
+    async fn get_backup(&self, request: Request<GetBackupRequest>) -> Reply<GetBackupResponse> {
+        unary(request, |rpc, request| async move {
+            let (backups, tenant) = enter(&rpc, &request.tenant)?;
+            Ok(GetBackupResponse { backup: Some(backups.get(&tenant, &request.id).await?.into()), cost: rpc.cost() })
+        })
+        .await
+    }
+
+    async fn list_backups(&self, request: Request<ListBackupsRequest>) -> Reply<ListBackupsResponse> {
+        unary(request, |rpc, request| async move {
+            let (backups, tenant) = enter(&rpc, &request.tenant)?;
+            let backups = backups.list(&tenant).await?.into_iter().map(Into::into).collect();
+            Ok(ListBackupsResponse { backups, cost: rpc.cost() })
+        })
+        .await
+    }
+
+    async fn check_backup(&self, request: Request<CheckBackupRequest>) -> Reply<Self::CheckBackupStream> {
+        streaming(request, |rpc, request| async move {
+            let (backups, tenant) = enter(&rpc, &request.tenant)?;
+            let backup = backups.get(&tenant, &request.id).await?;
+            let watched = watch(move |progress| async move { backups.check(&backup, &progress).await });
+            Ok(watched.map_ok(move |progress| CheckBackupResponse { checked: progress.read(), cost: rpc.cost() }))
+        })
+        .await
+    }
+
+    async fn delete_backup(&self, request: Request<DeleteBackupRequest>) -> Reply<DeleteBackupResponse> {
+        unary(request, |rpc, request| async move {
+            let (backups, tenant) = enter(&rpc, &request.tenant)?;
+            backups.delete(&backups.get(&tenant, &request.id).await?).await?;
+            Ok(DeleteBackupResponse { cost: rpc.cost() })
+        })
+        .await
+    }
+
+    async fn restore_backup(&self, request: Request<RestoreBackupRequest>) -> Reply<Self::RestoreBackupStream> {
+        streaming(request, |rpc, request| async move {
+            let (backups, tenant) = enter(&rpc, &request.tenant)?;
+            let source = match request.source_tenant.as_str() {
+                "" => tenant.clone(),
+                other => enter(&rpc, other)?.1,
+            };
+            let options = backup::RestoreOptions::try_from(request.options)?;
+            let backup = backups.get(&source, &request.id).await?;
+            let restore = move |progress: Arc<_>| async move {
+                backups.restore_backup(&backup, &tenant, &options, &progress).await
+            };
+            let reply = move |progress| RestoreBackupResponse { progress: Some(progress), cost: rpc.cost() };
+            Ok(restore_reports(watch(restore)).map_ok(reply))
+        })
+        .await
+    }
+
+    async fn back_up_to_file(&self, request: Request<BackUpToFileRequest>) -> Reply<Self::BackUpToFileStream> {
+        streaming(request, |rpc, request| async move {
+            let (backups, tenant) = enter(&rpc, &request.tenant)?;
+            let pieces = backups.write_file(tenant, request.selection.try_into()?).await?;
+            Ok(async_stream::try_stream! {
+                for await piece in pieces {
+                    let Piece { mut bytes, parts } = piece?;
+                    while bytes.len() > CHUNK_BYTES {
+                        yield BackUpToFileResponse { data: bytes.split_to(CHUNK_BYTES), ..Default::default() };
+                    }
+                    let last = parts.is_some();
+                    let parts = parts.into_iter().flatten().map(Into::into).collect();
+                    yield BackUpToFileResponse { data: bytes, last, parts, cost: rpc.cost() };
+                }
+            })
+        })
+        .await
+    }
+
+    async fn restore_from_file(
+        &self,
+        request: Request<Streaming<RestoreFromFileRequest>>,
+    ) -> Reply<Self::RestoreFromFileStream> {
+        streaming(request, |rpc, requests| async move {
+            let mut requests = incoming(requests);
+            let first = requests.try_next().await?.ok_or_else(|| Error::invalid("the upload has no message"))?;
+            let (backups, tenant) = enter(&rpc, &first.tenant)?;
+            let options = backup::RestoreOptions::try_from(first.options)?;
+            let chunks = stream::once(future::ok(first.data)).chain(requests.map_ok(|request| request.data));
+            let mut claim = self.space.claim();
+            let fitted = chunks.and_then(|chunk| future::ready(claim.grow(chunk.len()).map(|()| chunk)));
+            let file = backups.receive_file(fitted).await?;
+            let restore = move |progress: Arc<_>| async move {
+                let _claim = claim;
+                backups.restore_file(file, &tenant, &options, &progress).await
+            };
+            let reply = move |progress| RestoreFromFileResponse { progress: Some(progress), cost: rpc.cost() };
+            Ok(restore_reports(watch(restore)).map_ok(reply))
+        })
+        .await
+    }
+}
+
+/// A backup holds all of a tenant's data, so even listing them takes admin access to all of it.
+fn enter(rpc: &Rpc, tenant: &str) -> Result<(Arc<Backups>, Tenant)> {
+    let (engine, tenant) = rpc.tenant(Access::Admin, tenant)?;
+    Ok((Arc::clone(&engine.backups), tenant))
+}
+
+/// An error is this tenant's result, and not the call's.
+fn back_up_among_others(backups: Arc<Backups>, tenant: Tenant, keep: u32) -> impl Stream<Item = CreateBackupResponse> {
+    let result = CreateBackupResponse { tenant: tenant.to_string(), done: true, ..Default::default() };
+    let followed = stream::once(async move {
+        let backup = backups.start(&tenant, &Selection::default(), keep).await?;
+        Result::<_>::Ok(backups.follow(backup, keep))
+    });
+    let failed = move |error: Error| CreateBackupResponse { failure: Some(error.into()), ..result.clone() };
+    followed.try_flatten().map(move |backup| backup.map_or_else(&failed, report))
+}
+
+fn report(backup: backup::Backup) -> CreateBackupResponse {
+    let failure = backup.error.as_ref().filter(|_| backup.state == State::Failed);
+    CreateBackupResponse {
+        tenant: backup.tenant.to_string(),
+        done: !backup.is_running(),
+        failure: failure.map(|cause| ErrorKind::Unavailable.because(cause).into()),
+        backup: Some(backup.into()),
+        cost: None,
+    }
+}
