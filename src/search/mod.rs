@@ -13,6 +13,8 @@ mod request;
 mod results;
 mod segments;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::path::PathBuf;
