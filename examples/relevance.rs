@@ -21,7 +21,9 @@ use tabledex::proto::{
 use tabledex::server::{Config, Server};
 use tonic::transport::Channel;
 
-const COLLECTION: &str = "papers";
+/// Each collection is named after its layout.
+const SEGMENTS: &str = "segments";
+const KEYWORDS: &str = "keywords";
 const DEPTH: usize = 10;
 
 #[derive(Deserialize)]
@@ -52,27 +54,29 @@ async fn main() -> Result<()> {
     let flags = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0", &data_dir];
     let server = Server::start(Config::from_flags(flags)?).await?;
     let channel = Channel::from_shared(format!("http://{}", server.address()))?.connect().await?;
-    create_collection(&channel).await?;
 
-    let before = metric(&server, "tabledex_storage_requests_total").await?;
-    import(&channel, &documents).await?;
-    while metric(&server, "tabledex_indexer_lag_seconds").await? > 0.0 {
-        tokio::time::sleep(Duration::from_millis(50)).await;
+    for layout in [SEGMENTS, KEYWORDS] {
+        create_collection(&channel, layout).await?;
+        let before = metric(&server, "tabledex_storage_requests_total").await?;
+        import(&channel, layout, &documents).await?;
+        while metric(&server, "tabledex_indexer_lag_seconds").await? > 0.0 {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        let requests = metric(&server, "tabledex_storage_requests_total").await? - before;
+        println!("{layout}, import and indexing: {:.3} requests a document", requests / documents.len() as f64);
     }
-    let requests = metric(&server, "tabledex_storage_requests_total").await? - before;
-    println!("import and indexing: {:.3} requests a document", requests / documents.len() as f64);
 
-    for (name, expand) in [("any", false), ("any, expanded", true)] {
+    for (layout, flags, expand) in [(SEGMENTS, "--any", false), (SEGMENTS, "--any --expand", true), (KEYWORDS, "--any", false)] {
         let (mut scores, mut requests) = (Vec::new(), 0);
         for question in &questions {
             let Some(gains) = judgements.get(&question.id) else { continue };
-            let (ranking, cost) = search(&channel, &question.text, expand).await?;
+            let (ranking, cost) = search(&channel, layout, &question.text, expand).await?;
             scores.push(ndcg(&ranking, gains));
             requests += cost;
         }
         let mean = |sum: f64| sum / scores.len() as f64;
         let (ndcg, requests) = (mean(scores.iter().sum()), mean(requests.into()));
-        println!("{name}: nDCG@{DEPTH} {ndcg:.3} over {} queries, {requests:.1} requests a search", scores.len());
+        println!("{layout}, {flags}: nDCG@{DEPTH} {ndcg:.3} over {} queries, {requests:.1} requests a search", scores.len());
     }
     server.stop().await;
     Ok(())
@@ -96,16 +100,16 @@ fn read_judgements(path: &Path) -> Result<Judgements> {
     Ok(judgements)
 }
 
-async fn create_collection(channel: &Channel) -> Result<()> {
+async fn create_collection(channel: &Channel, layout: &str) -> Result<()> {
     let text = |name: &str| Field { name: name.into(), r#type: "string".into(), search: true, ..Field::default() };
     let fields = vec![Field { weight: 2, stored: true, ..text("title") }, text("body")];
-    let schema = Some(Schema { name: COLLECTION.into(), fields, ..Schema::default() });
+    let schema = Some(Schema { name: layout.into(), search_layout: layout.into(), fields, ..Schema::default() });
     let request = ApplySchemaRequest { schema, ..ApplySchemaRequest::default() };
     CollectionServiceClient::new(channel.clone()).apply_schema(request).await?;
     Ok(())
 }
 
-async fn import(channel: &Channel, documents: &[Document]) -> Result<()> {
+async fn import(channel: &Channel, layout: &str, documents: &[Document]) -> Result<()> {
     let text = |text: &String| Value { kind: Some(value::Kind::StringValue(text.clone())) };
     let upsert = |document: &Document| Mutation {
         kind: MutationKind::Replace.into(),
@@ -115,7 +119,7 @@ async fn import(channel: &Channel, documents: &[Document]) -> Result<()> {
         ..Mutation::default()
     };
     let request = |documents: &[Document]| BulkWriteRequest {
-        collection: COLLECTION.into(),
+        collection: layout.into(),
         mutations: documents.iter().map(upsert).collect(),
         ..BulkWriteRequest::default()
     };
@@ -129,8 +133,8 @@ async fn import(channel: &Channel, documents: &[Document]) -> Result<()> {
 }
 
 /// The ids of the best hits, and how many storage requests they took.
-async fn search(channel: &Channel, text: &str, expand: bool) -> Result<(Vec<String>, u32)> {
-    let (collection, text, limit) = (COLLECTION.into(), text.into(), DEPTH as u32);
+async fn search(channel: &Channel, layout: &str, text: &str, expand: bool) -> Result<(Vec<String>, u32)> {
+    let (collection, text, limit) = (layout.into(), text.into(), DEPTH as u32);
     let request = SearchRequest { collection, text, any: true, limit, expand, ..SearchRequest::default() };
     let mut pages = SearchServiceClient::new(channel.clone()).search(request).await?.into_inner();
     let page = pages.message().await?.context("a search gave no page")?;

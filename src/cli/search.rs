@@ -25,6 +25,9 @@ pub struct Args {
     filter: Option<String>,
     #[command(flatten)]
     parameters: Parameters,
+    /// Match only this partition's entities
+    #[arg(long)]
+    partition: Option<String>,
     /// Order by stored fields, such as "year desc", rather than by score
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     order_by: Vec<String>,
@@ -72,6 +75,7 @@ pub async fn run(args: Args) -> Result<()> {
         text: args.text,
         any: args.any,
         filter: args.parameters.filter(args.filter.as_deref())?,
+        partition: args.partition.unwrap_or_default(),
         order_by: args.order_by,
         limit: if only_counts { 1 } else { args.limit.unwrap_or(0) },
         offset: args.offset,

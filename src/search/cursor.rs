@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::matches::Position;
 use super::plan::Plan;
-use crate::layout::keys::digest;
+use crate::layout::keys::{decode_key, digest};
 use crate::model::{Error, Result};
 
 pub fn write(plan: &Plan, position: &Position) -> String {
@@ -17,8 +17,14 @@ pub fn write(plan: &Plan, position: &Position) -> String {
 
 pub fn read(plan: &Plan, cursor: &str) -> Result<Position> {
     let sealed = cursor.split_once('.').filter(|(position, given)| *given == seal(plan, position));
+    // The position's entity is scored again, which must tell nothing of another partition.
+    let is_in_reach = |position: &Position| {
+        let partition = &plan.request.partition;
+        partition.is_empty() || decode_key(&position.key).is_some_and(|key| key.partition == *partition)
+    };
     sealed
         .and_then(|(position, _)| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(position).ok()?).ok())
+        .filter(is_in_reach)
         .ok_or_else(|| Error::invalid("the cursor was altered, or belongs to another search"))
 }
 
@@ -27,6 +33,7 @@ fn seal(plan: &Plan, position: &str) -> String {
     let request = &plan.request;
     let parameters = request.filter.parameters.iter().map(|(name, value)| (name, value.to_json())).collect_vec();
     let options = [request.any, request.as_you_type, request.fuzzy, request.expand];
-    let matched = json!([plan.collection.table, request.text, request.field, options, request.filter.text, parameters]);
-    digest(&json!([matched, plan.order, position]).to_string())
+    let words = json!([request.text, request.field, options]);
+    let filter = json!([request.partition, request.filter.text, parameters]);
+    digest(&json!([plan.collection.table, words, filter, plan.order, position]).to_string())
 }

@@ -38,6 +38,11 @@ pub trait Matches: Send + Sync {
     /// The key and the stored fields.
     fn stored(&self, plan: &Plan, ranked: &Ranked) -> Result<Entity>;
 
+    /// Whether a hit's entity, now that it is at hand, bears the match out.
+    fn confirms(&self, _: &Plan, _: &Entity) -> bool {
+        true
+    }
+
     fn summarize(&self, plan: &Plan, summary: &mut Summary) -> Result<()>;
 
     /// The score of the entity with this encoded key, if its words match.

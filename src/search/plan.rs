@@ -57,7 +57,11 @@ impl Plan {
             clauses.into_iter().partition(|clause| clause.role >= needed);
         optional.retain(|_| !request.any);
 
-        let filter = Some(request.filter.compile(schema)?).filter(|filter| *filter != Filter::EVERYTHING);
+        let mut filter = request.filter.compile(schema)?;
+        if !request.partition.is_empty() {
+            filter = filter.and(Filter::in_partition(&request.partition));
+        }
+        let filter = Some(filter).filter(|filter| *filter != Filter::EVERYTHING);
         for property in filter.iter().flat_map(Filter::properties) {
             stored(schema, &property.name).map_err(|error| error.at("filter"))?;
         }

@@ -11,6 +11,7 @@ pub struct Request {
     pub text: String,
     pub any: bool,
     pub filter: FilterText,
+    pub partition: String,
     pub order_by: Vec<Order>,
     pub limit: Option<usize>,
     pub offset: usize,

@@ -109,7 +109,7 @@ impl Results {
                 return Ok(Some(stored));
             }
             let entity = document::fetch(&self.context, &self.plan.collection, &stored.key).await?;
-            Ok(entity.filter(|entity| self.plan.admits(entity)))
+            Ok(entity.filter(|entity| self.plan.admits(entity) && self.matches.confirms(&self.plan, entity)))
         };
         try_join_all(self.ranked.iter().take(count).map(load)).await
     }

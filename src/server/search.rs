@@ -22,7 +22,8 @@ impl SearchService for Search {
 
     async fn search(&self, request: Request<SearchRequest>) -> Reply<Self::SearchStream> {
         streaming(request, |rpc, request| async move {
-            let (engine, id) = rpc.collection(Access::Read, &request.tenant, &request.collection, Reach::Whole)?;
+            let reach = Reach::Partition(&request.partition);
+            let (engine, id) = rpc.collection(Access::Read, &request.tenant, &request.collection, reach)?;
             let mut results = engine.search.search(&id, &read_request(request)?).await?;
             Ok(async_stream::try_stream! {
                 while let Some(page) = results.next_page().await? {
@@ -46,6 +47,7 @@ fn read_request(request: SearchRequest) -> Result<search::Request> {
         text: request.text,
         any: request.any,
         filter: filter_from_proto(request.filter)?,
+        partition: request.partition,
         order_by: order_by.map_err(|error| error.at("order_by"))?,
         limit: unless_zero(request.limit),
         offset: request.offset as usize,

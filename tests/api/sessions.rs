@@ -1,4 +1,4 @@
-//! Web sessions, over gRPC and from the command line. `src/sessions` tests how they expire.
+//! Web sessions, over gRPC and from the command line. `src/sim/sessions.rs` tests how they expire.
 
 use futures::future::join_all;
 use prost_types::Duration;

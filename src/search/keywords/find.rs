@@ -24,8 +24,7 @@ const MATCH_BYTES: usize = 64 << 20;
 struct Found(Vec<(Position, Entity)>);
 
 pub async fn find(table: SearchTable<'_>, plan: &Plan, backlog: &Backlog) -> Result<Box<dyn Matches>> {
-    let indexed = plan.wanted.iter().filter(|clause| clause.role != Role::Stop);
-    let stems: BTreeSet<&str> = indexed.flat_map(|clause| clause.stems()).map(|stem| &**stem).collect();
+    let stems = wanted_stems(plan);
     if stems.len() > WORDS {
         return Err(Error::limit(format!("a search in the keywords layout can have at most {WORDS} words")));
     }
@@ -58,9 +57,8 @@ pub async fn find(table: SearchTable<'_>, plan: &Plan, backlog: &Backlog) -> Res
         let mut analyzer = Analyzer::new(&plan.layout().schema.language);
         for change in &changes {
             let Some(entity) = change.entity.as_ref().filter(|entity| plan.admits(entity)) else { continue };
-            let has = rows::stems(plan.layout(), entity, &mut analyzer);
-            let count = stems.iter().filter(|stem| has.contains(**stem)).count() + usize::from(everything);
-            found.extend((count >= needed).then(|| (change.key.clone(), (count, stored_part(plan, entity)))));
+            let count = matching_words(plan, entity, &mut analyzer);
+            found.extend(count.map(|count| (change.key.clone(), (count, stored_part(plan, entity)))));
         }
         let placed = |(key, (count, entity)): (String, (usize, Entity))| {
             (Position { order: plan.order_of(&entity), score: count as f32, key }, entity)
@@ -68,6 +66,18 @@ pub async fn find(table: SearchTable<'_>, plan: &Plan, backlog: &Backlog) -> Res
         Ok(Box::new(Found(found.into_iter().map(placed).sorted_by(|a, b| a.0.compare(&b.0)).collect()))
             as Box<dyn Matches>)
     })
+}
+
+fn wanted_stems(plan: &Plan) -> BTreeSet<&str> {
+    let indexed = plan.wanted.iter().filter(|clause| clause.role != Role::Stop);
+    indexed.flat_map(|clause| clause.stems()).map(|stem| &**stem).collect()
+}
+
+/// How many of the words the entity has, if that is enough to match.
+fn matching_words(plan: &Plan, entity: &Entity, analyzer: &mut Analyzer) -> Option<usize> {
+    let (wanted, has) = (wanted_stems(plan), rows::stems(plan.layout(), entity, analyzer));
+    let count = wanted.iter().filter(|stem| has.contains(**stem)).count() + usize::from(plan.starts_from_everything());
+    (count > 0 && (plan.request.any || count >= wanted.len())).then_some(count)
 }
 
 /// One word's rows, with the next of them at hand.
@@ -112,6 +122,11 @@ impl Matches for Found {
 
     fn stored(&self, plan: &Plan, ranked: &Ranked) -> Result<Entity> {
         Ok(stored_part(plan, &self.0[ranked.address.0].1))
+    }
+
+    /// A stalled indexer may have left rows of an earlier state.
+    fn confirms(&self, plan: &Plan, entity: &Entity) -> bool {
+        matching_words(plan, entity, &mut Analyzer::new(&plan.layout().schema.language)).is_some()
     }
 
     fn summarize(&self, _: &Plan, summary: &mut Summary) -> Result<()> {

@@ -196,3 +196,23 @@ impl Slots {
         Some(slot)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_indexes_longest_unused_are_closed_to_stay_within_memory() {
+        let views = Views::new(PathBuf::new());
+        let table = |number: usize| TableName::new(&format!("table{number}"));
+        let (busy, idle) = (views.slot(&table(0)), Arc::downgrade(&views.slot(&table(1))));
+        for number in 1..20_000 {
+            for table in [table(number), table(0)] {
+                views.slot(&table);
+                views.reweigh(&table);
+            }
+        }
+        assert!(Arc::ptr_eq(&busy, &views.slot(&table(0))) && idle.upgrade().is_none());
+        assert_eq!(views.slots.lock().open.len(), MEMORY_BYTES / SEGMENT_MEMORY_BYTES);
+    }
+}

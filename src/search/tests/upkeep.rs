@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::search::Facet;
-use crate::store::Call;
+use crate::store::{Call, Columns, Row};
 use crate::write::Expiry;
 
 fn sentence(random: &Random, length: u64) -> String {
@@ -47,6 +47,19 @@ async fn many_rounds_leave_few_files_and_rank_as_the_whole_stream_does() {
 
     rig.index(titles.keys().map(delete)).await;
     assert_eq!(rig.rows().await.into_iter().map(|row| row.key).collect_vec(), ["manifest"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_a_stalled_indexer_may_yet_commit_is_kept() {
+    let rig = Rig::new(SearchLayout::Segments).await;
+    rig.index([put("a", "fox")]).await;
+    let uploaded = "file@000000000001-stalled@00000";
+    rig.edit("index", Operation::Insert(Row::new(uploaded, Columns::new()))).await;
+    let is_kept = async || rig.rows().await.iter().any(|row| row.key == uploaded);
+    rig.index([]).await;
+    assert!(is_kept().await);
+    rig.index([put("b", "fox")]).await;
+    assert!(!is_kept().await);
 }
 
 #[tokio::test(start_paused = true)]

@@ -53,6 +53,24 @@ on_both! {
         }
     }
 
+    async fn a_search_keeps_to_the_partition_that_it_names(storage: Storage) {
+        let server = storage.serve().await;
+        for layout in LAYOUTS {
+            let shelf = Shelf::empty(&server, layout, "shards = 2").await;
+            for (partition, id) in [("ann", "a1"), ("ann", "a2"), ("anna", "b"), ("", "c")] {
+                server.cli(&["put", layout, id, r#"{"title": "Diary"}"#, "--partition", partition]).await.ok();
+            }
+            let within = |partition: &str| SearchRequest { partition: partition.into(), count_total: true, ..words("diary") };
+            let page = shelf.first_page(SearchRequest { filter: filter("id ne 'a1' or id eq 'b'"), ..within("ann") }).await;
+            assert_eq!((ids(&page), page.total), (vec!["a2".to_owned()], Some(1)));
+            assert_eq!(shelf.found(within("")).await, "a1 a2 b c");
+
+            let cursor = shelf.first_page(SearchRequest { limit: 1, ..within("ann") }).await.cursor;
+            assert_eq!(shelf.found(SearchRequest { cursor: cursor.clone(), ..within("ann") }).await, "a2");
+            assert!(shelf.pages(SearchRequest { cursor, ..within("anna") }).await.is_err());
+        }
+    }
+
     async fn a_hit_has_stored_fields_or_else_the_whole_entity_and_its_etag(storage: Storage) {
         let server = storage.serve().await;
         for layout in LAYOUTS {
