@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tantivy::tokenizer::{Language, RawTokenizer, Stemmer, StopWordFilter, TextAnalyzer};
 
+use super::endings::with_accents;
 use super::fold::fold;
 use super::split::{Shape, split};
 
@@ -66,14 +67,10 @@ impl Analyzer {
         if let Some(stem) = self.stems.get(folded) {
             return Arc::clone(stem);
         }
-        let stemmed = self.stemmer.as_mut().and_then(|stemmer| {
-            stemmer
-                .token_stream(folded)
-                .next()
-                .filter(|token| !token.text.is_empty())
-                .map(|token| token.text.as_str().into())
+        let stemmed = self.stemmer.as_mut().zip(self.language).and_then(|(stemmer, language)| {
+            stemmer.token_stream(&with_accents(folded, language)).next().map(|token| fold(&token.text))
         });
-        let stem: Arc<str> = stemmed.unwrap_or_else(|| folded.into());
+        let stem: Arc<str> = stemmed.as_deref().filter(|stem| !stem.is_empty()).unwrap_or(folded).into();
         if self.stems.len() == REMEMBERED_STEMS {
             self.stems.clear();
         }
@@ -105,6 +102,8 @@ fn stemmed_language(name: &str) -> Option<Language> {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
     use crate::model::LANGUAGES;
 
@@ -116,15 +115,30 @@ mod tests {
 
     #[test]
     fn forms_of_a_word_share_a_stem() {
-        for (language, forms) in [
+        let forms = [
             ("english", "Running runs"),
             ("german", "Häuser HAUS"),
             ("french", "chevaux cheval"),
             ("spanish", "canción canciones cancion"),
+            ("spanish", "habitación habitaciones habitacion"),
+            ("french", "fermé fermée fermées fermer fermee"),
+            ("french", "premier première premieres"),
+            ("portuguese", "informação informações informacao"),
+            ("portuguese", "limão limões"),
+            ("hungarian", "ház házak házból haztol"),
+            ("turkish", "kitap kitaplar kitapları KITAPLARI"),
+            ("turkish", "göz gözler gozlerde"),
+            ("swedish", "båt båtar båtarna"),
+            ("finnish", "kylä kylässä kylasta"),
+            ("italian", "città citta"),
+            ("greek", "δρόμος δρόμοι ΔΡΟΜΟΥ"),
+            ("arabic", "كتاب الكتاب"),
             ("russian", "красный красная"),
-        ] {
-            let words = Analyzer::new(language).words(forms);
-            assert!(words.iter().all(|word| word.stem == words[0].stem), "{words:?}");
-        }
+        ];
+        let stems = |(language, text)| {
+            Analyzer::new(language).words(text).into_iter().map(|word| word.stem).unique().collect_vec()
+        };
+        let apart = forms.map(stems).into_iter().filter(|stems| stems.len() > 1).collect_vec();
+        assert!(apart.is_empty(), "{apart:?}");
     }
 }

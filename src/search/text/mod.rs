@@ -1,6 +1,7 @@
 //! From text to words, for entities and for search boxes alike. Nothing here does I/O.
 
 mod analyzer;
+mod endings;
 mod fold;
 mod highlight;
 mod markup;
