@@ -118,10 +118,19 @@ impl Sessions {
 
     /// Returns whether there was a live session.
     pub async fn destroy(&self, tenant: &Tenant, id: &SessionId) -> Result<bool> {
-        match self.decide(tenant, id, |session, _| Ok(((), vec![session.tombstone(id)]))).await {
+        let bury = async || match self.decide(tenant, id, |session, _| Ok(((), vec![session.tombstone(id)]))).await {
             Err(error) if error.kind == ErrorKind::NotFound => Ok(false),
-            destroyed => destroyed.map(|()| true),
+            buried => buried.map(|()| true),
+        };
+        if bury().await? {
+            return Ok(true);
         }
+        // A save that is on its way, or that a slower clock allows, could still renew one that has just expired.
+        let is_gone = match self.catalog.fresh(&collection(tenant)).await {
+            Err(error) if error.kind == ErrorKind::CollectionNotFound => true,
+            found => self.writer.expire(&found?, &id.key()).await?,
+        };
+        Ok(!is_gone && bury().await?)
     }
 
     pub async fn regenerate(
