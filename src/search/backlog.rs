@@ -91,7 +91,7 @@ impl Backlog {
     }
 
     /// The same rows as they are now, without those that are gone.
-    pub async fn read_again(self, table: SearchTable<'_>) -> Result<Self> {
+    pub async fn read_again(&self, table: SearchTable<'_>) -> Result<Self> {
         let mut rows = Vec::new();
         for before in self.rows.chunk_by(|a, b| a.partition == b.partition) {
             let range = KeyRange::new(&before[0].key, KeyRange::after(&before[before.len() - 1].key));
@@ -101,7 +101,7 @@ impl Backlog {
                 rows.extend(before.binary_search_by(|known| known.key.cmp(&row.key)).is_ok().then_some(row));
             }
         }
-        Ok(Self { rows, ..self })
+        Ok(Self { rows, ..Self::default() })
     }
 
     /// The oldest manifest that may be used with these rows, where every shard says so.

@@ -130,7 +130,7 @@ impl Search {
     async fn round(&self, table: SearchTable<'_>, from: &backlog::Progress) -> Result<Option<backlog::Progress>> {
         let _permit = self.indexers.rounds.acquire().await;
         if has_keywords(table.collection) {
-            keywords::index(table, &self.writer, from).await.map(Some)
+            keywords::index(table, &self.writer, from, || self.wake(&table.collection.id)).await.map(Some)
         } else {
             self.segments.index(table, &self.writer, from).await
         }

@@ -6,12 +6,12 @@ use futures::future::try_join_all;
 use itertools::Itertools;
 
 use super::super::backlog::Backlog;
-use super::super::compute;
 use super::super::facets::Summary;
 use super::super::matches::{Matches, Position, Ranked};
 use super::super::plan::Plan;
 use super::super::table::SearchTable;
 use super::super::text::{Analyzer, Role};
+use super::super::{CONCURRENT_REQUESTS, compute, concurrently, document};
 use super::rows;
 use crate::layout::keys;
 use crate::model::{Entity, Error, Result};
@@ -37,14 +37,18 @@ pub async fn find(table: SearchTable<'_>, plan: &Plan, backlog: &Backlog) -> Res
     let changes = backlog.changes(table).await?;
     let hidden: BTreeSet<&str> = changes.iter().map(|change| change.key.as_str()).collect();
     let mut found: BTreeMap<String, (usize, Entity)> = BTreeMap::new();
-    let mut bytes = 0;
+    let (mut bytes, mut unsettled) = (0, Vec::new());
     let mut words =
         try_join_all(partitions.iter().map(|partition| Word::open(table, partition, partitions.len()))).await?;
     while words.iter().filter(|word| word.row.is_some()).count() >= needed {
-        let Some((count, row)) = take_least(&mut words).await? else { break };
-        let key = rows::owner(&row.key);
-        let entity = (count >= needed && !hidden.contains(key)).then(|| rows::read(plan.layout(), &row)).flatten();
-        if let Some(entity) = entity.filter(|entity| plan.admits(entity)) {
+        let (count, rows) = take_least(&mut words).await?;
+        let key = rows::owner(&rows[0].key);
+        if count < needed || hidden.contains(key) {
+            continue;
+        } else if !rows.iter().map(|row| &row.key).all_equal() {
+            // It is being indexed again, so only the entity can tell.
+            unsettled.extend(keys::decode_key(key));
+        } else if let Some(entity) = rows::read(plan.layout(), &rows[0]).filter(|entity| plan.admits(entity)) {
             bytes += entity.size();
             found.insert(key.to_owned(), (count, entity));
         }
@@ -53,13 +57,19 @@ pub async fn find(table: SearchTable<'_>, plan: &Plan, backlog: &Backlog) -> Res
         }
     }
 
+    let mut analyzer = Analyzer::new(&plan.layout().schema.language);
+    let mut consider = |entity: &Entity| {
+        let count = matching_words(plan, entity, &mut analyzer).filter(|_| plan.admits(entity));
+        found.extend(count.map(|count| (keys::encode_key(&entity.key), (count, stored_part(plan, entity)))));
+    };
+    for keys in unsettled.chunks(CONCURRENT_REQUESTS) {
+        let entities =
+            concurrently(keys.iter().map(|key| document::fetch(table.context, table.collection, key))).await?;
+        compute(|| entities.iter().flatten().for_each(&mut consider));
+    }
+    compute(|| changes.iter().filter_map(|change| change.entity.as_ref()).for_each(consider));
+
     compute(|| {
-        let mut analyzer = Analyzer::new(&plan.layout().schema.language);
-        for change in &changes {
-            let Some(entity) = change.entity.as_ref().filter(|entity| plan.admits(entity)) else { continue };
-            let count = matching_words(plan, entity, &mut analyzer);
-            found.extend(count.map(|count| (change.key.clone(), (count, stored_part(plan, entity)))));
-        }
         let placed = |(key, (count, entity)): (String, (usize, Entity))| {
             (Position { order: plan.order_of(&entity), score: count as f32, key }, entity)
         };
@@ -93,18 +103,20 @@ impl Word {
     }
 }
 
-/// The row with the least key, and how many of the words have it.
-async fn take_least(words: &mut [Word]) -> Result<Option<(usize, StoredRow)>> {
-    let least = words.iter().filter_map(|word| word.row.as_ref()).map(|row| &row.key).min().cloned();
-    let mut taken = Vec::new();
+/// How many of the words the next entity has, and its rows. One of the words must have a row at hand.
+async fn take_least(words: &mut [Word]) -> Result<(usize, Vec<StoredRow>)> {
+    let least = words.iter().filter_map(|word| word.row.as_ref()).map(|row| row.key.as_str()).min();
+    let least = rows::owner(least.unwrap_or_default()).to_owned();
+    let (mut count, mut taken) = (0, Vec::new());
     for word in words {
-        if let Some(row) = word.row.take_if(|row| Some(&row.key) == least.as_ref()) {
+        let before = taken.len();
+        while let Some(row) = word.row.take_if(|row| rows::owner(&row.key) == least) {
             taken.push(row);
             word.row = word.reader.next().await?;
         }
+        count += usize::from(taken.len() > before);
     }
-    let count = taken.len();
-    Ok(taken.pop().map(|row| (count, row)))
+    Ok((count, taken))
 }
 
 fn stored_part(plan: &Plan, entity: &Entity) -> Entity {

@@ -10,7 +10,7 @@ use super::super::text::Analyzer;
 use super::super::{compute, concurrently, document};
 use super::rows::{self, Posting};
 use crate::layout::{keys, pending};
-use crate::model::{Key, Result};
+use crate::model::{Entity, Key, Result};
 use crate::store::{IfMatch, Operation, Row, StoredRow};
 use crate::write::Writer;
 
@@ -24,8 +24,8 @@ struct Work<'a> {
     posting: Option<(String, Posting)>,
 }
 
-/// Returns where the next round starts.
-pub async fn index(table: SearchTable<'_>, writer: &Writer, from: &Progress) -> Result<Progress> {
+/// Returns where the next round starts. It calls `wake` where it leaves new work behind.
+pub async fn index(table: SearchTable<'_>, writer: &Writer, from: &Progress, wake: impl Fn()) -> Result<Progress> {
     let first_look = Backlog::read(table, from, ROUND).await?;
     if first_look.rows.is_empty() {
         return Ok(first_look.rest);
@@ -38,7 +38,7 @@ pub async fn index(table: SearchTable<'_>, writer: &Writer, from: &Progress) -> 
     let changes = backlog.changes(table).await?;
     let works = compute(|| {
         let mut analyzer = Analyzer::new(&table.collection.schema.language);
-        changes.iter().filter_map(|change| Work::new(table, change, &mut analyzer)).collect_vec()
+        changes.iter().filter_map(|change| Work::new(table, change, &older, &mut analyzer)).collect_vec()
     });
     let changed: BTreeSet<&str> = changes.iter().map(|change| change.key.as_str()).collect();
     let postings = works.iter().filter_map(|work| work.posting.as_ref()).collect_vec();
@@ -57,32 +57,41 @@ pub async fn index(table: SearchTable<'_>, writer: &Writer, from: &Progress) -> 
     remove(table, older.iter().map(|list| (&*list.key, &*list.partition, rows::listed_partitions(list))).collect())
         .await?;
 
-    let overtaken = backlog.clear(table, writer, 0).await?;
+    // A row that changed after the first look stays pending, since its lists may have changed too.
+    let overtaken = first_look.clear(table, writer, 0).await?;
     let overtaken = works.iter().filter(|work| overtaken.contains(&work.change.key)).collect_vec();
-    concurrently(overtaken.into_iter().map(|work| work.withdraw_if_obsolete(table))).await?;
-    Ok(backlog.rest)
+    if concurrently(overtaken.into_iter().map(|work| work.settle(table, writer))).await?.contains(&true) {
+        wake();
+    }
+    Ok(first_look.rest)
 }
 
 impl<'a> Work<'a> {
-    fn new(table: SearchTable<'_>, change: &'a Change, analyzer: &mut Analyzer) -> Option<Self> {
+    fn new(table: SearchTable<'_>, change: &'a Change, lists: &[StoredRow], analyzer: &mut Analyzer) -> Option<Self> {
         let layout = &table.collection.layout;
-        let posting = |entity| (rows::row_key(layout, change, entity), Posting::new(layout, entity, analyzer));
+        let posting = |entity| (rows::row_key(layout, change, entity, lists), Posting::new(layout, entity, analyzer));
         Some(Self { change, key: keys::decode_key(&change.key)?, posting: change.entity.as_ref().map(posting) })
     }
 
-    /// Another indexer may have finished with a later state of the entity before these rows were written.
-    async fn withdraw_if_obsolete(&self, table: SearchTable<'_>) -> Result<()> {
-        let (Some((row_key, posting)), Some(indexed)) = (&self.posting, &self.change.entity) else { return Ok(()) };
-        let fingerprint = |entity| document::fingerprint(table.collection, entity);
-        let entity = document::fetch(table.context, table.collection, &self.key).await?;
-        let is_listed = |lists: Vec<StoredRow>| lists.iter().any(|list| list.key == *row_key);
-        let is_current = entity.as_ref().map(fingerprint) == Some(fingerprint(indexed))
-            && backlog::pending_etag(table, &self.key).await?.is_none()
-            && is_listed(rows::lists(table, &self.key).await?);
-        if is_current {
-            return Ok(());
+    /// An indexer of a later state of the entity may have missed these rows. They may also be its only ones,
+    /// so unless that indexer has plainly replaced them, the entity is made pending again. Returns whether it was.
+    async fn settle(&self, table: SearchTable<'_>, writer: &Writer) -> Result<bool> {
+        let (Some((row_key, posting)), Some(indexed)) = (&self.posting, &self.change.entity) else { return Ok(false) };
+        let fingerprint = |entity: &Entity| document::fingerprint(table.collection, entity);
+        let is_current = backlog::pending_etag(table, &self.key).await?.is_none()
+            && document::fetch(table.context, table.collection, &self.key).await?.as_ref().map(fingerprint)
+                == Some(fingerprint(indexed));
+        let lists = rows::lists(table, &self.key).await?;
+        if lists.iter().all(|list| list.key != *row_key) {
+            return remove(table, vec![(row_key, &posting.list_partition, posting.partitions.clone())])
+                .await
+                .map(|()| false);
         }
-        remove(table, vec![(row_key, &posting.list_partition, posting.partitions.clone())]).await
+        if is_current && lists.len() == 1 {
+            return Ok(false);
+        }
+        let again = vec![Operation::Upsert(pending::look_up(&self.key))];
+        writer.send(table.collection, &table.collection.shard_of(&self.key), again).await.map(|_| true)
     }
 }
 

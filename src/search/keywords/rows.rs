@@ -72,10 +72,18 @@ fn partitions<'a>(stems: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
     stems.map(keys::encode_text).chain([EVERYTHING.to_owned()]).collect()
 }
 
-/// Indexers that read the same pending row alike agree on it, and no other row gives it.
-pub fn row_key(layout: &Layout, change: &Change, entity: &Entity) -> String {
-    let stamp = keys::digest(&format!("{} {}", change.etag.0, document::fingerprint(layout, entity)));
-    format!("{}@{}", change.key, &stamp[..16])
+/// The stamp is a number and a digest. The number is above those of the entity's lists, so that a reader who
+/// goes forwards and misses the old row meets the new one. Only this pending row gives the digest, by which
+/// a second indexer takes up the first one's stamp.
+pub fn row_key(layout: &Layout, change: &Change, entity: &Entity, lists: &[StoredRow]) -> String {
+    let digest = keys::digest(&format!("{} {}", change.etag.0, document::fingerprint(layout, entity)));
+    let digest = &digest[..16];
+    let own = lists.iter().map(|list| list.key.as_str()).filter(|row_key| owner(row_key) == change.key);
+    if let Some(begun) = own.clone().filter(|row_key| row_key.ends_with(digest)).max() {
+        return begun.to_owned();
+    }
+    let number = |row_key: &str| row_key.split_once('@')?.1.split_once('-')?.0.parse::<u32>().ok();
+    format!("{}@{:010}-{digest}", change.key, own.filter_map(number).max().map_or(0, |last| last.saturating_add(1)))
 }
 
 /// The encoded key in a RowKey.
