@@ -16,7 +16,8 @@ use tabledex::proto::collection_service_client::CollectionServiceClient;
 use tabledex::proto::entity_service_client::EntityServiceClient;
 use tabledex::proto::search_service_client::SearchServiceClient;
 use tabledex::proto::{
-    ApplySchemaRequest, BulkWriteRequest, Field, Mutation, MutationKind, Schema, SearchRequest, Value, value,
+    ApplySchemaRequest, BulkWriteRequest, Field, Mutation, MutationKind, Schema, SearchLayout, SearchRequest, Value,
+    value,
 };
 use tabledex::server::{Config, Server};
 use tonic::transport::Channel;
@@ -66,7 +67,9 @@ async fn main() -> Result<()> {
         println!("{layout}, import and indexing: {:.3} requests a document", requests / documents.len() as f64);
     }
 
-    for (layout, flags, expand) in [(SEGMENTS, "--any", false), (SEGMENTS, "--any --expand", true), (KEYWORDS, "--any", false)] {
+    for (layout, flags, expand) in
+        [(SEGMENTS, "--any", false), (SEGMENTS, "--any --expand", true), (KEYWORDS, "--any", false)]
+    {
         let (mut scores, mut requests) = (Vec::new(), 0);
         for question in &questions {
             let Some(gains) = judgements.get(&question.id) else { continue };
@@ -76,7 +79,10 @@ async fn main() -> Result<()> {
         }
         let mean = |sum: f64| sum / scores.len() as f64;
         let (ndcg, requests) = (mean(scores.iter().sum()), mean(requests.into()));
-        println!("{layout}, {flags}: nDCG@{DEPTH} {ndcg:.3} over {} queries, {requests:.1} requests a search", scores.len());
+        println!(
+            "{layout}, {flags}: nDCG@{DEPTH} {ndcg:.3} over {} queries, {requests:.1} requests a search",
+            scores.len()
+        );
     }
     server.stop().await;
     Ok(())
@@ -103,7 +109,8 @@ fn read_judgements(path: &Path) -> Result<Judgements> {
 async fn create_collection(channel: &Channel, layout: &str) -> Result<()> {
     let text = |name: &str| Field { name: name.into(), r#type: "string".into(), search: true, ..Field::default() };
     let fields = vec![Field { weight: 2, stored: true, ..text("title") }, text("body")];
-    let schema = Some(Schema { name: layout.into(), search_layout: layout.into(), fields, ..Schema::default() });
+    let search_layout = if layout == KEYWORDS { SearchLayout::Keywords } else { SearchLayout::Segments }.into();
+    let schema = Some(Schema { name: layout.into(), search_layout, fields, ..Schema::default() });
     let request = ApplySchemaRequest { schema, ..ApplySchemaRequest::default() };
     CollectionServiceClient::new(channel.clone()).apply_schema(request).await?;
     Ok(())

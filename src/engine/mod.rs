@@ -18,6 +18,8 @@ use crate::write::{Listener, Writer};
 pub struct EngineOptions {
     /// Holds nothing that storage cannot give back.
     pub cache_dir: PathBuf,
+    /// What search indexes may take of it.
+    pub cache_bytes: u64,
     /// A second account that backups can go to.
     pub backup_backend: Option<Backend>,
     pub clock: Arc<dyn Clock>,
@@ -38,14 +40,14 @@ pub struct Engine {
 
 impl Engine {
     pub async fn start(backend: Backend, options: EngineOptions) -> Result<Arc<Self>> {
-        let EngineOptions { cache_dir, backup_backend, clock, random } = options;
+        let EngineOptions { cache_dir, cache_bytes, backup_backend, clock, random } = options;
         let store = Arc::clone(&backend.tables);
         let context = Context { store, clock, random, tasks: Tasks::default(), exclusive: backend.exclusive };
         let catalog = Catalog::open(context.clone()).await?;
         let jobs = Jobs::new(catalog.clone());
         let writer = Writer::new(catalog.clone());
         let queries = Queries::new(catalog.clone());
-        let search = Search::new(context, catalog.clone(), writer.clone(), cache_dir.join("search"));
+        let search = Search::new(context, catalog.clone(), writer.clone(), cache_dir.join("search"), cache_bytes);
         let maintenance = Maintenance::new(catalog.clone(), jobs.clone(), writer.clone(), search.clone());
         let blobs = Blobs::new(catalog.clone(), backend.blobs.clone());
         let sessions = Sessions::new(catalog.clone(), writer.clone(), queries.clone(), maintenance.clone());

@@ -53,8 +53,14 @@ pub struct Search {
 
 impl Search {
     /// The cache's folder is this replica's alone, and is made when it is first needed.
-    pub fn new(context: Context, catalog: Arc<Catalog>, writer: Arc<Writer>, cache_dir: PathBuf) -> Arc<Self> {
-        let (segments, indexers) = (Segments::new(cache_dir), Indexers::default());
+    pub fn new(
+        context: Context,
+        catalog: Arc<Catalog>,
+        writer: Arc<Writer>,
+        cache_dir: PathBuf,
+        cache_bytes: u64,
+    ) -> Arc<Self> {
+        let (segments, indexers) = (Segments::new(cache_dir, cache_bytes), Indexers::default());
         Arc::new_cyclic(|this| Self { context, catalog, writer, segments, indexers, this: Weak::clone(this) })
     }
 
@@ -93,6 +99,10 @@ impl Search {
             self.context.store.create_table(table.name).await?;
         }
         found.append(&mut if has_keywords(collection) {
+            // A pending entity gets no verdict.
+            if repair {
+                self.drain(table).await?;
+            }
             keywords::mend(table, repair).await?
         } else {
             segments::mend(table, &self.writer, repair).await?

@@ -23,6 +23,9 @@ pub struct StorageSettings {
     /// Holds the embedded store or, with Azure, only a cache
     #[arg(long, env = "TABLEDEX_DATA_DIR", value_name = "DIR", default_value = "tabledex-data")]
     data_dir: PathBuf,
+    /// The most disk that copies of search indexes take there
+    #[arg(long, env = "TABLEDEX_SEARCH_CACHE_MIB", value_name = "MIB", default_value_t = 4_096)]
+    search_cache_mib: u32,
     /// Use Azure, by account key or SAS. Prefer the variable: other users can see a flag
     #[arg(long, env = "TABLEDEX_AZURE_CONNECTION_STRING", value_name = "TEXT", hide_env_values = true)]
     azure_connection_string: Option<String>,
@@ -81,6 +84,7 @@ impl StorageSettings {
             .context("the account for backups")?;
         let options = EngineOptions {
             cache_dir: self.data_dir.join("cache"),
+            cache_bytes: u64::from(self.search_cache_mib) << 20,
             backup_backend: backups.map(wrapped),
             clock: Arc::new(SystemClock),
             random: random.clone(),

@@ -14,7 +14,7 @@ use crate::store::{
     Batch, Continuation, ETag, MemoryStore, Page, Scan, StoreError, StoreResult, StoredRow, TableName, TableStore,
 };
 
-const ROUND_TRIP: Duration = Duration::from_millis(10);
+pub const ROUND_TRIP: Duration = Duration::from_millis(10);
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// No request lands later than this after it was sent.
 pub const LATEST: Duration = Duration::from_secs(90);

@@ -4,13 +4,17 @@
 mod bank;
 mod churn;
 mod faults;
+mod indexers;
 mod owner;
 mod scenarios;
+mod sessions;
 mod stress;
 mod world;
 
 use std::ops::Range;
+use std::time::Duration;
 
+use self::faults::ROUND_TRIP;
 use crate::model::{Field, Fields, Index, Schema, Value};
 
 fn seeds(usual: Range<u64>) -> Range<u64> {
@@ -23,6 +27,14 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 /// Runs on one thread, where time passes only while every task waits.
 fn simulate<T>(run: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(run)
+}
+
+/// Simulates once for each storage request of some work, with a time at which that request is under way.
+/// `interrupt` returns false where the work was done by then.
+fn steps(interrupt: impl AsyncFn(Duration) -> bool) {
+    let times = (0..).map(|step| ROUND_TRIP * step + ROUND_TRIP / 5);
+    let interrupted = times.take_while(|time| simulate(interrupt(*time))).count();
+    assert!(interrupted > 1, "the work took {interrupted} steps");
 }
 
 /// Fields are written `name:type`, with any of `+search`, `+stored` and `+ignore_case` after.

@@ -162,6 +162,7 @@ impl World {
             let random = Arc::new(Random::seeded(self.random.below(u64::MAX)));
             let options = EngineOptions {
                 cache_dir: self.caches.path().join(random.token()),
+                cache_bytes: 1 << 30,
                 backup_backend: None,
                 clock: Arc::new(PausedClock(
                     self.began,

@@ -20,7 +20,8 @@ const BLOCK_BYTES: u64 = 4_096;
 
 pub struct DiskCache {
     folder: PathBuf,
-    capacity: u64,
+    /// In bytes.
+    pub capacity: u64,
     held: Mutex<Held>,
 }
 

@@ -29,7 +29,7 @@ pub async fn expansion(context: &Context, plan: &Plan, snapshot: &Snapshot) -> R
         return Ok(Expansion::new());
     }
     let plan = &Plan { order: Vec::new(), ..plan.clone() };
-    let plain = Ranker::new(plan, snapshot.clone(), &Expansion::new())?;
+    let plain = compute(|| Ranker::new(plan, snapshot.clone(), &Expansion::new()))?;
     let best = compute(|| plain.best(plan, None, FEEDBACK_ENTITIES))?;
     let is_all_stored = document::searched_fields(plan.layout()).all(|field| field.stored);
     let load = async |ranked: &Ranked| {

@@ -14,8 +14,8 @@ use crate::store::{Columns, IfMatch, KeyRange, Operation, Row, limits};
 
 const PREFIX: &str = "file@";
 const DATA: &str = "data";
-/// Three such rows fill a batch.
-const CHUNK_BYTES: usize = 16 * limits::CELL_BYTES;
+/// In base64 it stays under 1 MiB, past which Azurite refuses an upsert. Four such rows fill a batch.
+const CHUNK_BYTES: usize = 12 * limits::CELL_BYTES;
 const CHUNKS_IN_A_PAGE: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

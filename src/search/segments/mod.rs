@@ -25,6 +25,7 @@ use self::manifest::Manifest;
 use self::query::Expansion;
 use self::rank::Ranker;
 use self::views::Views;
+use super::compute;
 use super::matches::Matches;
 use super::plan::Plan;
 use super::table::SearchTable;
@@ -40,8 +41,8 @@ pub struct Segments {
 }
 
 impl Segments {
-    pub fn new(cache_folder: PathBuf) -> Self {
-        Self { views: Views::new(cache_folder) }
+    pub fn new(cache_folder: PathBuf, cache_bytes: u64) -> Self {
+        Self { views: Views::new(cache_folder, cache_bytes) }
     }
 
     pub fn forget(&self, table: &TableName) {
@@ -52,7 +53,7 @@ impl Segments {
 pub async fn find(context: &Context, plan: &Plan, snapshot: Snapshot) -> Result<Box<dyn Matches>> {
     let expansion =
         if plan.request.expand { expand::expansion(context, plan, &snapshot).await? } else { Expansion::new() };
-    Ok(Box::new(Ranker::new(plan, snapshot, &expansion)?))
+    Ok(Box::new(compute(|| Ranker::new(plan, snapshot, &expansion))?))
 }
 
 pub async fn collect_garbage(table: SearchTable<'_>) -> Result<()> {

@@ -26,6 +26,7 @@ const MATCHING_SCORE: f32 = 0.001;
 /// Stems to rank by besides those that were typed, each with its weight.
 pub type Expansion = Vec<(Arc<str>, f32)>;
 
+/// Matches and scores by all but the exclusions.
 pub fn weight(plan: &Plan, snapshot: &Snapshot, expansion: &Expansion) -> tantivy::Result<Box<dyn Weight>> {
     let builder = Builder { plan, snapshot };
     let occur = if plan.request.any { Occur::Should } else { Occur::Must };
@@ -33,7 +34,7 @@ pub fn weight(plan: &Plan, snapshot: &Snapshot, expansion: &Expansion) -> tantiv
     if plan.starts_from_everything() {
         parts.push((Occur::Must, Box::new(AllQuery) as Box<dyn Query>));
     }
-    for (occur, clauses) in [(occur, &plan.wanted), (Occur::Should, &plan.optional), (Occur::MustNot, &plan.excluded)] {
+    for (occur, clauses) in [(occur, &plan.wanted), (Occur::Should, &plan.optional)] {
         parts.extend(builder.clauses(clauses)?.into_iter().map(|query| (occur, query)));
     }
     let column = plan.request.field.as_ref().and_then(|_| builder.column(plan.wanted.first()?));
@@ -46,6 +47,12 @@ pub fn weight(plan: &Plan, snapshot: &Snapshot, expansion: &Expansion) -> tantiv
         _ => Box::new(BooleanQuery::new(parts)),
     };
     query.weight(EnableScoring::enabled_from_statistics_provider(snapshot, empty_searcher()?))
+}
+
+/// Matches what is excluded. It stands apart because tantivy 0.27 seeks backwards in an excluded phrase.
+pub fn exclusions(plan: &Plan, snapshot: &Snapshot) -> tantivy::Result<Box<dyn Weight>> {
+    let excluded = Builder { plan, snapshot }.clauses(&plan.excluded)?;
+    BooleanQuery::union(excluded).weight(EnableScoring::disabled_from_schema(&SCHEMA))
 }
 
 /// tantivy asks for a searcher, and takes only the schema from it.

@@ -26,7 +26,12 @@ pub struct Ranker {
 type Candidate = (Position<u64>, DocId);
 
 impl Ranker {
-    pub fn new(plan: &Plan, snapshot: Snapshot, expansion: &Expansion) -> Result<Self> {
+    pub fn new(plan: &Plan, mut snapshot: Snapshot, expansion: &Expansion) -> Result<Self> {
+        if !plan.excluded.is_empty() {
+            let excluded = query::exclusions(plan, &snapshot)?;
+            let remaining = snapshot.segments.iter().map(|segment| segment.without(&*excluded));
+            snapshot.segments = remaining.collect::<tantivy::Result<_>>()?;
+        }
         Ok(Self { weight: query::weight(plan, &snapshot, expansion)?, snapshot })
     }
 

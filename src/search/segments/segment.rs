@@ -11,6 +11,7 @@ use tantivy::columnar::{BytesColumn, Column};
 use tantivy::directory::{OwnedBytes, RamDirectory};
 use tantivy::fastfield::AliveBitSet;
 use tantivy::indexer::merge_filtered_segments;
+use tantivy::query::Weight;
 use tantivy::schema::{IndexRecordOption, Value};
 use tantivy::store::StoreReader;
 use tantivy::{BitSet, DocId, DocSet, Index, SegmentReader, TantivyDocument, Term};
@@ -130,6 +131,13 @@ impl Segment {
             }
         }
         Ok(self.alive.len() < before)
+    }
+
+    pub fn without(&self, matching: &dyn Weight) -> tantivy::Result<Self> {
+        let mut alive = BitSet::clone(&self.alive);
+        matching
+            .for_each_no_score(self.reader(), &mut |found| found.iter().for_each(|document| alive.remove(*document)))?;
+        Ok(Self { opened: Arc::clone(&self.opened), alive: Arc::new(alive) })
     }
 
     /// Which documents are alive, as a file: tantivy's bit set, deflated.

@@ -19,7 +19,6 @@ use super::snapshot::Snapshot;
 use crate::model::{ErrorKind, Result};
 use crate::store::{ETag, TableName};
 
-const DISK_BYTES: u64 = 4 << 30;
 const MEMORY_BYTES: usize = 192 << 20;
 /// What an open segment, or an index with none, is taken to hold in memory.
 const SEGMENT_MEMORY_BYTES: usize = 24 * 1024;
@@ -61,9 +60,9 @@ struct Weight {
 }
 
 impl Views {
-    pub fn new(folder: PathBuf) -> Self {
+    pub fn new(folder: PathBuf, disk_bytes: u64) -> Self {
         let slots = Mutex::new(Slots { open: LruCache::unbounded(), total: Weight::default() });
-        Self { disk: DiskCache::new(folder, DISK_BYTES), slots, downloads: Semaphore::new(DOWNLOADS) }
+        Self { disk: DiskCache::new(folder, disk_bytes), slots, downloads: Semaphore::new(DOWNLOADS) }
     }
 
     pub fn slot(&self, table: &TableName) -> Arc<Slot> {
@@ -180,7 +179,7 @@ impl Views {
         };
         slots.total.memory += weight.memory;
         slots.total.disk += weight.disk;
-        while slots.total.memory > MEMORY_BYTES || slots.total.disk > DISK_BYTES {
+        while slots.total.memory > MEMORY_BYTES || slots.total.disk > self.disk.capacity {
             let Some(oldest) = slots.open.peek_lru().map(|(table, _)| table.clone()) else { break };
             slots.remove(&oldest);
         }
@@ -203,7 +202,7 @@ mod tests {
 
     #[test]
     fn the_indexes_longest_unused_are_closed_to_stay_within_memory() {
-        let views = Views::new(PathBuf::new());
+        let views = Views::new(PathBuf::new(), 0);
         let table = |number: usize| TableName::new(&format!("table{number}"));
         let (busy, idle) = (views.slot(&table(0)), Arc::downgrade(&views.slot(&table(1))));
         for number in 1..20_000 {

@@ -45,7 +45,7 @@ async fn format_1_is_read() {
         let cold = rig.replica(2).await;
         assert_eq!(cold.problems(Verify::Report).await, 0);
         assert_eq!((cold.found("red").await, cold.found("run").await), ("a b".into(), "c café/1".into()));
-        let mut results = cold.engine.search.search(&cold.collection.id, &words("cafe елка 京都 c++")).await.unwrap();
+        let mut results = cold.engine.search.search(&cold.collection.id, &words("cafe елки 京都 c++")).await.unwrap();
         assert_eq!(results.next_page().await.unwrap().unwrap().hits[0].entity.fields["price"].to_string(), "12.50");
         cold.index([delete("a"), delete("b"), put("d", "red")]).await;
         assert_eq!(cold.found("red").await, "d");

@@ -2,6 +2,7 @@
 
 mod damage;
 mod formats;
+mod matching;
 mod upkeep;
 
 use std::sync::Arc;
@@ -56,8 +57,13 @@ impl Rig {
         let (cache, random) = (TempDir::new().unwrap(), Arc::new(Random::seeded(seed)));
         let clock = Arc::new(Seconds::default());
         let backend = Backend::over(Arc::clone(&store)).wrapped(Arc::clone(&random), None);
-        let options =
-            EngineOptions { cache_dir: cache.path().into(), backup_backend: None, clock: clock.clone(), random };
+        let options = EngineOptions {
+            cache_dir: cache.path().into(),
+            cache_bytes: 1 << 30,
+            backup_backend: None,
+            clock: clock.clone(),
+            random,
+        };
         let engine = Engine::start(backend, options).await.unwrap();
         let id = CollectionId::new(Tenant::new("").unwrap(), &schema.name).unwrap();
         let applied = engine.maintenance.apply(&id, schema, &ApplyOptions::default()).await.unwrap();

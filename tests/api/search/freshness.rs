@@ -1,6 +1,7 @@
 //! A search sees every acknowledged write, whatever becomes of replicas, caches and schemas.
 
 use super::*;
+use crate::harness::eventually;
 
 on_both! {
     async fn the_next_search_sees_each_write(storage: Storage) {
@@ -32,20 +33,35 @@ on_both! {
         }
     }
 
+    async fn a_file_of_several_rows_and_batches_reads_back_into_a_cache_too_small_for_it(storage: Storage) {
+        let mut server = storage.serve().await;
+        server.apply("name = 'scans'\n[fields]\ntitle = { type = 'string', search = true }\nimage = { type = 'string', stored = true }").await;
+        let noise = || hex::encode((0..150_000).map(|_| rand::random()).collect::<Vec<u8>>());
+        let scans: Vec<_> = (10..22).map(|id| (id.to_string(), json!({"title": "scan", "image": noise()}))).collect();
+        let shelf = Shelf { server: &server, name: "scans" };
+        shelf.put_all(scans.clone()).await;
+        shelf.indexed(1).await;
+        server.kill().await;
+        std::fs::remove_dir_all(storage.path("data/cache")).ok();
+
+        let server = storage.serve_with(&["--search-cache-mib", "1"]).await;
+        let hits = server.cli(&["search", "scans", "scan"]).await.lines();
+        assert!(hits.iter().map(|hit| &hit["fields"]["image"]).eq(scans.iter().map(|(_, fields)| &fields["image"])));
+    }
+
     async fn a_warm_search_costs_a_request_for_each_shard_and_a_stale_one_none(storage: Storage) {
         let server = storage.serve().await;
         let shelf = Shelf::empty(&server, "segments", "shards = 4").await;
-        shelf.put_all((0..1_200).map(|n| (n.to_string(), json!({"title": format!("volume {n}")})))).await;
+        for volumes in [0..600, 600..1_200] {
+            shelf.put_all(volumes.map(|n| (n.to_string(), json!({"title": format!("volume {n}")})))).await;
+        }
         let request = SearchRequest { count_total: true, limit: 10, ..words("volume") };
         assert_eq!(shelf.first_page(request.clone()).await.total, Some(1_200));
         shelf.indexed(4).await;
-        // Now and then a search also refreshes the cached schema.
+        // Now and then a search also refreshes the cached schema, or finds its copy too old.
         for (allow_stale, expected) in [(false, 4), (true, 0)] {
-            let mut costs = Vec::new();
-            for _ in 0..3 {
-                costs.push(shelf.first_page(SearchRequest { allow_stale, ..request.clone() }).await.cost.unwrap().requests);
-            }
-            assert_eq!(costs.into_iter().min(), Some(expected));
+            let cost = async || shelf.first_page(SearchRequest { allow_stale, ..request.clone() }).await.cost.unwrap().requests;
+            assert_eq!(eventually(async || Some(cost().await).filter(|cost| *cost <= expected)).await, expected);
         }
     }
 

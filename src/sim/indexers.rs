@@ -1,0 +1,282 @@
+//! Indexers and searchers that overlap, stand still or die at any step.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{join, join_all};
+use itertools::Itertools;
+use tokio::time::{sleep, timeout};
+
+use super::faults::LATEST;
+use super::world::World;
+use super::{fields, schema, seeds, simulate, steps};
+use crate::engine::Engine;
+use crate::maintenance::Verify;
+use crate::model::{Fields, Key, Result, Schema, SearchLayout};
+use crate::search::Request;
+use crate::write::{Mutation, MutationKind};
+
+const LAYOUTS: [SearchLayout; 2] = [SearchLayout::Segments, SearchLayout::Keywords];
+const COLOURS: [&str; 3] = ["red", "green", "blue"];
+const REPLICAS: usize = 3;
+
+/// An id and its colour, or `None` to delete it.
+type Change = (&'static str, Option<&'static str>);
+
+/// What the interrupted indexer finds pending.
+const FIRST: [Change; 4] = [("a", Some("green")), ("b", None), ("c", Some("blue")), ("e", Some("red"))];
+/// Each undoes or outdoes one of those, but for that of `e`.
+const SECOND: [Change; 4] = [("a", Some("red")), ("b", Some("blue")), ("c", None), ("d", Some("green"))];
+
+/// One partition, which has one writer, so that it is known what every search of it must give.
+struct Palette<'a> {
+    world: &'a World,
+    partition: String,
+    colours: BTreeMap<String, String>,
+}
+
+impl<'a> Palette<'a> {
+    fn new(world: &'a World, partition: impl ToString) -> Self {
+        Self { world, partition: partition.to_string(), colours: BTreeMap::new() }
+    }
+
+    /// With three segments, so that the next round merges them and leaves their files to be collected.
+    async fn stocked(world: &'a World, layout: SearchLayout) -> Self {
+        create(world, layout, 1).await;
+        let mut palette = Self::new(world, "");
+        for ids in [["a", "u", "v", "w"], ["b", "c", "x", "y"], ["d", "z", "zy", "zz"]] {
+            palette.write(&ids.map(|id| (id, Some("red")))).await;
+            index(world, &world.engine(1)).await.unwrap();
+        }
+        // Lets the indexers that those writes woke find nothing to do.
+        sleep(Duration::from_secs(3)).await;
+        palette
+    }
+
+    async fn write(&mut self, changes: &[Change]) {
+        self.world.engine(1).writer.transact(&self.world.id, self.mutations(changes), None).await.unwrap();
+        self.note(changes);
+    }
+
+    async fn write_anywhere(&mut self, changes: &[Change]) {
+        let (mutations, request_id) = (self.mutations(changes), self.world.random.token());
+        let write =
+            async |engine: &Engine| engine.writer.transact(&self.world.id, mutations.clone(), Some(&request_id)).await;
+        self.world.insist(write).await.unwrap();
+        self.note(changes);
+    }
+
+    fn mutations(&self, changes: &[Change]) -> Vec<Mutation> {
+        let mutation = |(id, colour): &Change| {
+            let key = Key::new(&self.partition, *id);
+            match *colour {
+                Some(colour) => Mutation {
+                    upsert: true,
+                    ..Mutation::new(MutationKind::Replace, key, fields([("colour", colour.into())]))
+                },
+                None => Mutation::new(MutationKind::Delete, key, Fields::new()),
+            }
+        };
+        changes.iter().map(mutation).collect()
+    }
+
+    fn note(&mut self, changes: &[Change]) {
+        for (id, colour) in changes {
+            match *colour {
+                Some(colour) => self.colours.insert(id.to_string(), colour.to_owned()),
+                None => self.colours.remove(*id),
+            };
+        }
+    }
+
+    /// Each hit as `id=colour`, in order of id.
+    async fn search(&self, engine: &Engine, colour: &str, entities: bool) -> Result<Vec<String>> {
+        let request =
+            Request { text: colour.to_owned(), partition: self.partition.clone(), entities, ..Request::default() };
+        let page = engine.search.search(&self.world.id, &request).await?.next_page().await?.unwrap();
+        Ok(page
+            .hits
+            .iter()
+            .map(|hit| format!("{}={}", hit.entity.key.id, hit.entity.fields["colour"]))
+            .sorted()
+            .collect())
+    }
+
+    fn expected(&self, colour: &str) -> Vec<String> {
+        self.colours.iter().filter(|(_, own)| *own == colour).map(|(id, _)| format!("{id}={colour}")).sorted().collect()
+    }
+
+    async fn check(&self, replica: usize) {
+        for colour in COLOURS {
+            assert_eq!(self.search(&self.world.engine(replica), colour, false).await.unwrap(), self.expected(colour));
+        }
+    }
+
+    /// On warm replicas and then a cold one, with nothing left pending.
+    async fn check_at_rest(&self) {
+        index(self.world, &self.world.engine(2)).await.unwrap();
+        join_all((0..REPLICAS).map(|replica| self.check(replica))).await;
+        self.world.crash(2).await;
+        self.check(2).await;
+        self.world.assert_sound().await;
+    }
+}
+
+async fn create(world: &World, layout: SearchLayout, shards: u8) {
+    let schema =
+        Schema { search_layout: Some(layout), shards: Some(shards), ..schema("colour:string+search+stored", &[]) };
+    world.apply(&schema).await.unwrap();
+}
+
+async fn index(world: &World, engine: &Engine) -> Result<()> {
+    engine.search.catch_up(&engine.catalog.cached(&world.id).await?).await
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Fate {
+    Killed,
+    /// It goes on once more has been written.
+    Stalled,
+    /// It goes on once another has indexed all that, and collected files.
+    Overtaken,
+}
+
+#[test]
+fn an_indexer_may_stall_or_die_at_any_step() {
+    for (layout, fate) in LAYOUTS.into_iter().cartesian_product([Fate::Killed, Fate::Stalled, Fate::Overtaken]) {
+        steps(async |head_start| {
+            println!("{layout:?}, {fate:?} after {head_start:?}");
+            let world = World::new(0, REPLICAS).await;
+            let mut palette = Palette::stocked(&world, layout).await;
+            palette.write(&FIRST).await;
+            let engine = world.engine(0);
+            let mut indexer = Box::pin(index(&world, &engine));
+            if timeout(head_start, &mut indexer).await.is_ok() {
+                return false;
+            }
+            let indexer = (fate != Fate::Killed).then_some(indexer);
+            if indexer.is_none() {
+                world.crash(0).await;
+            }
+            palette.check(2).await;
+            palette.write(&SECOND).await;
+            if fate == Fate::Overtaken {
+                index(&world, &world.engine(1)).await.unwrap();
+            }
+            palette.check(2).await;
+            if let Some(indexer) = indexer {
+                indexer.await.unwrap();
+                palette.check(2).await;
+            }
+            palette.check_at_rest().await;
+            true
+        });
+    }
+}
+
+#[test]
+fn a_second_indexer_may_start_at_any_step_of_the_first() {
+    for layout in LAYOUTS {
+        steps(async |head_start| {
+            println!("{layout:?}, after {head_start:?}");
+            let world = World::new(0, REPLICAS).await;
+            let mut palette = Palette::stocked(&world, layout).await;
+            palette.write(&FIRST).await;
+            let engine = world.engine(0);
+            let mut first = pin!(index(&world, &engine));
+            if timeout(head_start, &mut first).await.is_ok() {
+                return false;
+            }
+            let second = async {
+                let (engine, write) = (world.engine(2), palette.write(&SECOND[..2]));
+                join(index(&world, &engine), write).await.0
+            };
+            let (first, second) = join(first, second).await;
+            first.and(second).unwrap();
+            palette.check(1).await;
+            palette.check_at_rest().await;
+            true
+        });
+    }
+}
+
+/// Meanwhile the pending rows are cleared, and what it was about to read is replaced.
+#[test]
+fn a_searcher_may_stall_at_any_step() {
+    for layout in LAYOUTS {
+        steps(async |head_start| {
+            let world = World::new(0, REPLICAS).await;
+            let mut palette = Palette::stocked(&world, layout).await;
+            palette.write(&FIRST).await;
+            let engine = world.engine(2);
+            let mut search = pin!(palette.search(&engine, "red", false));
+            if timeout(head_start, &mut search).await.is_ok() {
+                return false;
+            }
+            world.engine(1).maintenance.verify(&world.id, Verify::Rebuild).await.unwrap();
+            assert_eq!(search.await.unwrap(), palette.expected("red"), "{layout:?}, after {head_start:?}");
+            true
+        });
+    }
+}
+
+#[test]
+fn every_search_is_current_while_all_replicas_index_under_faults() {
+    for seed in seeds(0..6) {
+        println!("seed {seed}");
+        simulate(contend(seed));
+    }
+}
+
+async fn contend(seed: u64) {
+    let world = &World::new(seed, REPLICAS).await;
+    let layout = LAYOUTS[seed as usize % LAYOUTS.len()];
+    create(world, layout, world.pick(&[1, 3])).await;
+    world.set_fault_rate(world.pick(&[10, 50, 100]));
+    let pause = |most: u64| sleep(Duration::from_millis(world.random.below(most)));
+    let paint = async |palette: &mut Palette<'_>| {
+        for _ in 0..25 {
+            let (id, colour) = (world.pick(&["a", "b", "c"]), world.pick(&COLOURS));
+            let deletes = palette.colours.contains_key(id) && world.below(3) == 0;
+            palette.write_anywhere(&[(id, (!deletes).then_some(colour))]).await;
+            pause(300).await;
+            let colour = world.pick(&COLOURS);
+            let search = async |entities| {
+                world.insist(async |engine| palette.search(engine, colour, entities).await).await.unwrap()
+            };
+            // A stale hit in the keywords layout shows once its entity is read.
+            assert_eq!(search(layout == SearchLayout::Keywords).await, palette.expected(colour));
+        }
+    };
+    let keep_indexing = async || {
+        loop {
+            pause(1_000).await;
+            world.call(async |engine| index(world, engine).await).await.ok();
+        }
+    };
+    let keep_crashing = async {
+        loop {
+            pause(10_000).await;
+            world.crash(world.below(REPLICAS)).await;
+        }
+    };
+    let mut palettes = ["p", "q", "r"].map(|partition| Palette::new(world, partition));
+    tokio::select! {
+        biased;
+        _ = join_all(palettes.iter_mut().map(&paint)) => {}
+        _ = join(join(keep_indexing(), keep_indexing()), keep_crashing) => {}
+    }
+
+    world.set_fault_rate(0);
+    for replica in 0..REPLICAS {
+        world.crash(replica).await;
+    }
+    sleep(LATEST).await;
+    if layout == SearchLayout::Keywords {
+        world.verify(Verify::Repair).await;
+    }
+    for palette in &palettes {
+        palette.check_at_rest().await;
+    }
+}
