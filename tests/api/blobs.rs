@@ -8,7 +8,7 @@ use tabledex::proto::*;
 use tonic::Status;
 use tonic::transport::Channel;
 
-use crate::harness::{Server, reason};
+use crate::harness::{PROGRAM, Server, reason};
 
 const MIB: usize = 1024 * 1024;
 
@@ -266,6 +266,29 @@ on_both! {
         assert_eq!(put(&download).await, 403);
         assert_eq!(put(&upload.replace(".txt", ".html")).await, 403);
         assert_eq!(http.get(&upload).send().await.unwrap().status(), 403);
+    }
+
+    async fn the_recipe_for_entities_that_refer_to_blobs_works(storage: Storage) {
+        let server = storage.serve().await;
+        let recipe = include_str!("../../docs/blobs.md").split("\n## ").find(|section| section.starts_with("Entities that")).unwrap();
+        let code = |language: &str| recipe.split("```").filter_map(|block| block.strip_prefix(language)).collect::<String>();
+        server.file("products.toml", code("toml\n"));
+        server.file("tom.jpg", "a cat");
+        let run = async |script: String| {
+            let script = format!("set -euo pipefail; tabledex() {{ \"$PROGRAM\" \"$@\"; }}\n{script}");
+            let mut bash = tokio::process::Command::new("bash");
+            bash.args(["-c", &script]).current_dir(storage.path("")).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+            bash.envs([("PROGRAM", PROGRAM), ("TABLEDEX_ENDPOINT", &server.endpoint()), ("TABLEDEX_TENANT", &server.tenant)]);
+            let output = bash.output().await.unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        };
+        let photos = Files { container: "photos".into(), ..Files::on(&server) };
+        run(code("sh\n")).await;
+        assert_eq!(photos.names().await.len(), 2);
+
+        run(code("sh\n").replace("86400", "-60")).await;
+        let photo = server.cli(&["get", "products", "fudge"]).await.lines()[0]["fields"]["photo"].clone();
+        assert_eq!(photos.names().await, [photo.as_str().unwrap()]);
     }
 
     async fn the_command_line_moves_files(storage: Storage) {
