@@ -60,7 +60,9 @@ type SearchRequest struct {
 	PageSize uint32 `protobuf:"varint,18,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// Resumes after the page that had this cursor, on any replica. What is matched, and its order, must
 	// be the same as then. Scores shift as the collection changes, so a hit may then be missed or repeated.
-	Cursor        string `protobuf:"bytes,19,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor string `protobuf:"bytes,19,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Matches only this partition's entities. A token for one partition must name it.
+	Partition     string `protobuf:"bytes,20,opt,name=partition,proto3" json:"partition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -224,6 +226,13 @@ func (x *SearchRequest) GetPageSize() uint32 {
 func (x *SearchRequest) GetCursor() string {
 	if x != nil {
 		return x.Cursor
+	}
+	return ""
+}
+
+func (x *SearchRequest) GetPartition() string {
+	if x != nil {
+		return x.Partition
 	}
 	return ""
 }
@@ -606,7 +615,7 @@ var File_tabledex_v1_search_proto protoreflect.FileDescriptor
 
 const file_tabledex_v1_search_proto_rawDesc = "" +
 	"\n" +
-	"\x18tabledex/v1/search.proto\x12\vtabledex.v1\x1a\x18tabledex/v1/common.proto\"\xa4\x04\n" +
+	"\x18tabledex/v1/search.proto\x12\vtabledex.v1\x1a\x18tabledex/v1/common.proto\"\xc2\x04\n" +
 	"\rSearchRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1e\n" +
 	"\n" +
@@ -631,7 +640,8 @@ const file_tabledex_v1_search_proto_rawDesc = "" +
 	"\vallow_stale\x18\x11 \x01(\bR\n" +
 	"allowStale\x12\x1b\n" +
 	"\tpage_size\x18\x12 \x01(\rR\bpageSize\x12\x16\n" +
-	"\x06cursor\x18\x13 \x01(\tR\x06cursor\"d\n" +
+	"\x06cursor\x18\x13 \x01(\tR\x06cursor\x12\x1c\n" +
+	"\tpartition\x18\x14 \x01(\tR\tpartition\"d\n" +
 	"\x05Facet\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12/\n" +

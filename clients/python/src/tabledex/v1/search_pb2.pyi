@@ -42,6 +42,7 @@ class SearchRequest(_message.Message):
     ALLOW_STALE_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    PARTITION_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     collection: _builtins.str
     text: _builtins.str
@@ -76,6 +77,8 @@ class SearchRequest(_message.Message):
     """Resumes after the page that had this cursor, on any replica. What is matched, and its order, must
     be the same as then. Scores shift as the collection changes, so a hit may then be missed or repeated.
     """
+    partition: _builtins.str
+    """Matches only this partition's entities. A token for one partition must name it."""
     @_builtins.property
     def filter(self) -> _common_pb2.Filter:
         """May name stored fields, `id` and `partition`."""
@@ -112,10 +115,11 @@ class SearchRequest(_message.Message):
         allow_stale: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         cursor: _builtins.str = ...,
+        partition: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_stale", b"allow_stale", "any", b"any", "as_you_type", b"as_you_type", "collection", b"collection", "count_total", b"count_total", "cursor", b"cursor", "entities", b"entities", "expand", b"expand", "facets", b"facets", "field", b"field", "filter", b"filter", "fuzzy", b"fuzzy", "highlight", b"highlight", "limit", b"limit", "offset", b"offset", "order_by", b"order_by", "page_size", b"page_size", "tenant", b"tenant", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_stale", b"allow_stale", "any", b"any", "as_you_type", b"as_you_type", "collection", b"collection", "count_total", b"count_total", "cursor", b"cursor", "entities", b"entities", "expand", b"expand", "facets", b"facets", "field", b"field", "filter", b"filter", "fuzzy", b"fuzzy", "highlight", b"highlight", "limit", b"limit", "offset", b"offset", "order_by", b"order_by", "page_size", b"page_size", "partition", b"partition", "tenant", b"tenant", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

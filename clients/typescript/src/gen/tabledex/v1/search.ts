@@ -57,6 +57,8 @@ export interface SearchRequest {
    * be the same as then. Scores shift as the collection changes, so a hit may then be missed or repeated.
    */
   cursor: string;
+  /** Matches only this partition's entities. A token for one partition must name it. */
+  partition: string;
 }
 
 /** Counts all the matches by the values of a stored field. Each element of a list counts once. */
@@ -143,6 +145,7 @@ function createBaseSearchRequest(): SearchRequest {
     allowStale: false,
     pageSize: 0,
     cursor: "",
+    partition: "",
   };
 }
 
@@ -204,6 +207,9 @@ export const SearchRequest: MessageFns<SearchRequest> = {
     }
     if (message.cursor !== "") {
       writer.uint32(154).string(message.cursor);
+    }
+    if (message.partition !== "") {
+      writer.uint32(162).string(message.partition);
     }
     return writer;
   },
@@ -373,6 +379,14 @@ export const SearchRequest: MessageFns<SearchRequest> = {
             message.cursor = reader.string();
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.partition = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -411,6 +425,7 @@ export const SearchRequest: MessageFns<SearchRequest> = {
     message.allowStale = object.allowStale ?? false;
     message.pageSize = object.pageSize ?? 0;
     message.cursor = object.cursor ?? "";
+    message.partition = object.partition ?? "";
     return message;
   },
 };
