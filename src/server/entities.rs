@@ -95,14 +95,8 @@ impl EntityService for Entities {
             let (engine, id) = rpc.collection(Access::Write, &request.tenant, &request.collection, Reach::Schema)?;
             let accept =
                 |(position, mutation)| allowed(&rpc, &id, mutation).map_err(|error| error.in_mutation(position));
-            let transact = async {
-                let mutations = request.mutations.into_iter().enumerate().map(accept).collect::<Result<_>>()?;
-                engine.writer.transact(&id, mutations, non_empty(request.request_id).as_deref()).await
-            };
-            let entities = transact.await.map_err(|error| match error.mutation {
-                Some(position) => error.at(format_args!("mutation {position}")),
-                None => error,
-            })?;
+            let mutations = request.mutations.into_iter().enumerate().map(accept).collect::<Result<_>>()?;
+            let entities = engine.writer.transact(&id, mutations, non_empty(request.request_id).as_deref()).await?;
             Ok(TransactResponse { entities: entities.into_iter().map(Into::into).collect(), cost: rpc.cost() })
         })
         .await
