@@ -141,7 +141,9 @@ async fn import(channel: &Channel, layout: &str, documents: &[Document]) -> Resu
 
 /// The ids of the best hits, and how many storage requests they took.
 async fn search(channel: &Channel, layout: &str, text: &str, expand: bool) -> Result<(Vec<String>, u32)> {
-    let (collection, text, limit) = (layout.into(), text.into(), DEPTH as u32);
+    // The keywords layout refuses what reads as a phrase, an exclusion or a prefix.
+    let text = if layout == KEYWORDS { text.replace(['"', '-', '*'], " ") } else { text.into() };
+    let (collection, limit) = (layout.into(), DEPTH as u32);
     let request = SearchRequest { collection, text, any: true, limit, expand, ..SearchRequest::default() };
     let mut pages = SearchServiceClient::new(channel.clone()).search(request).await?.into_inner();
     let page = pages.message().await?.context("a search gave no page")?;

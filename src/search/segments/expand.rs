@@ -20,8 +20,8 @@ use crate::model::{Entity, Result};
 
 const FEEDBACK_ENTITIES: usize = 10;
 const FEEDBACK_STEMS: usize = 10;
-/// A stem that more than this share of the entities have says little about any of them.
-const COMMON_SHARE: f32 = 0.1;
+/// A stem that most entities have is taken for a stop word, since some languages have no list of them.
+const COMMON_SHARE: f32 = 0.5;
 
 /// The likeliest stems of the best matches, which together weigh as much as what was typed.
 pub async fn expansion(context: &Context, plan: &Plan, snapshot: &Snapshot) -> Result<Expansion> {
