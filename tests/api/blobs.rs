@@ -134,6 +134,24 @@ on_both! {
         assert_eq!(files.get("empty").await.unwrap(), b"");
     }
 
+    async fn a_download_never_mixes_two_versions(storage: Storage) {
+        let server = storage.serve().await;
+        let files = Files::on(&server);
+        files.put("a", vec![1; 32 * MIB]).await;
+        let (mut client, tenant, container) = files.rpc();
+        let request = DownloadBlobRequest { tenant, container, name: "a".into(), ..Default::default() };
+        let mut replies = client.download_blob(request).await.unwrap().into_inner();
+        // On a connection of its own, which the unread download cannot hold up.
+        server.cli_with_input(&["blob", "put", "productimages", "a", "-"], &[2]).await.ok();
+        let ended = loop {
+            match replies.message().await {
+                Ok(reply) => assert!(!reply.expect("the whole download was read ahead").data.contains(&2)),
+                Err(status) => break status,
+            }
+        };
+        assert_eq!(reason(&ended), "ETAG_MISMATCH");
+    }
+
     async fn conditions_hold(storage: Storage) {
         let server = storage.serve().await;
         let files = Files::on(&server);

@@ -174,6 +174,22 @@ on_both! {
         assert_eq!(site.data(&id).await.unwrap(), "xxxxxx");
     }
 
+    async fn calls_cost_what_the_docs_say(storage: Storage) {
+        let server = storage.serve().await;
+        let site = Site::on(&server);
+        let id = site.create("").await.id;
+        let (tenant, client) = (|| site.tenant.clone(), || site.client.clone());
+        // Now and then a call also refreshes the cached schema.
+        eventually(async || {
+            let created = client().create_session(CreateSessionRequest { tenant: tenant(), ..Default::default() }).await;
+            let loaded = site.load_with(&id, LoadSessionRequest::default()).await.unwrap();
+            let saved = client().save_session(SaveSessionRequest { tenant: tenant(), id: id.clone(), ..Default::default() }).await;
+            let costs = [created.unwrap().into_inner().cost?, loaded.cost?, saved.unwrap().into_inner().cost?];
+            (costs.map(|cost| (cost.requests, cost.rows_written)) == [(1, 4), (1, 0), (3, 5)]).then_some(())
+        })
+        .await;
+    }
+
     async fn limits_are_kept(storage: Storage) {
         let server = storage.serve().await;
         let site = Site::on(&server);
