@@ -12,7 +12,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 use super::arguments::Parameters;
-use super::backup::Parts;
+use super::backup::{Parts, name_part};
 use super::{Connection, output};
 use crate::client::{self, Client, stub};
 use crate::proto::backup_service_client::BackupServiceClient;
@@ -151,8 +151,8 @@ async fn follow(client: &Client, mut reports: Reports, parts: &mut Vec<RestoredP
 fn describe(part: &RestoredPart, dry_run: bool) -> Json {
     let RestoredPart { name, created, replaced, kept, expired, failed, .. } = part;
     let mut object = match name {
-        Some(restored_part::Name::Collection(name)) => json!({"collection": name}),
-        Some(restored_part::Name::Container(name)) => json!({"container": name}),
+        Some(restored_part::Name::Collection(name)) => name_part("collection", name),
+        Some(restored_part::Name::Container(name)) => name_part("container", name),
         None => json!({}),
     };
     for (outcome, count) in

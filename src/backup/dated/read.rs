@@ -1,15 +1,17 @@
 //! Reads a dated copy as items, and checks it against its seals on the way.
 
 use async_stream::try_stream;
-use futures::{Stream, StreamExt};
+use futures::future::try_join_all;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::Vault;
 use super::copy::{CopiedBlob, JSON};
 use super::ledger::{BLOBS, LAYOUT, Ledger, Tally};
-use super::record::{Part, Seal};
-use crate::backup::item::{Item, Items};
+use super::record::{Part, Seal, Storage};
+use crate::backup::PartName;
+use crate::backup::item::{Item, Items, SMALL_BLOB_BYTES, SMALL_BLOBS_AT_ONCE};
 use crate::backup::live::in_blob;
 use crate::layout::{Layout, cells};
 use crate::model::{Error, ErrorKind, Result};
@@ -27,10 +29,7 @@ impl Vault {
                     None => vault.collection(&storage.table, &seal).boxed(),
                 };
                 for await item in items {
-                    yield item.map_err(|error| match error.kind {
-                        ErrorKind::CollectionNotFound => damaged("its table or container is gone"),
-                        _ => error,
-                    }.at(format_args!("the copy of {name} in {}", storage.name())))?;
+                    yield item.map_err(|error| in_copy(error, &name, &storage))?;
                 }
             }
         };
@@ -70,21 +69,39 @@ impl Vault {
         try_stream! {
             yield Item::Container(name.to_owned());
             let (mut rows, mut tally) = (Ledger::rows(self.context(), list, BLOBS), Tally::default());
-            while let Some(row) = rows.next().await? {
-                let copy: CopiedBlob = parse(&row)?;
-                tally.add(&row.key, &row.columns);
-                tally.totals.bytes = tally.totals.bytes.saturating_add(copy.blob.size);
-                for await item in self.blob(container, &copy) {
-                    yield item.map_err(|error| in_blob(error, &copy.blob.name))?;
+            while !rows.is_finished() {
+                let mut copies: Vec<CopiedBlob> = Vec::new();
+                while copies.len() < SMALL_BLOBS_AT_ONCE {
+                    let Some(row) = rows.next().await? else { break };
+                    copies.push(parse(&row)?);
+                    tally.add(&row.key, &row.columns);
+                }
+                let held = try_join_all(copies.iter().map(|copy| self.blob_if_small(container, copy))).await?;
+                for (copy, held) in copies.iter().zip(held) {
+                    tally.totals.bytes = tally.totals.bytes.saturating_add(copy.blob.size);
+                    let items = match held {
+                        Some(items) => stream::iter(items).map(Ok).boxed(),
+                        None => self.blob(container, copy).boxed(),
+                    };
+                    for await item in items {
+                        yield item?;
+                    }
                 }
             }
             compare(seal, &Seal::of(None, &[tally]))?;
         }
     }
 
+    async fn blob_if_small(&self, container: &ContainerName, copy: &CopiedBlob) -> Result<Option<Vec<Item>>> {
+        if copy.blob.size > SMALL_BLOB_BYTES {
+            return Ok(None);
+        }
+        self.blob(container, copy).try_collect().await.map(Some)
+    }
+
     /// Holds back the last block of a blob that was altered, so that no upload of it can finish.
     fn blob(&self, container: &ContainerName, copy: &CopiedBlob) -> impl Stream<Item = Result<Item>> + Send {
-        try_stream! {
+        let items = try_stream! {
             let path = container.blob(&copy.blob.name);
             let found = self.blobs.stat(&path).await?.ok_or_else(|| damaged("it is gone"))?;
             if found.size != copy.blob.size {
@@ -101,8 +118,15 @@ impl Vault {
                 }
                 yield Item::Data(block);
             }
-        }
+        };
+        items.map_err(|error| in_blob(error, &copy.blob.name))
     }
+}
+
+fn in_copy(error: Error, name: &PartName, storage: &Storage) -> Error {
+    let is_gone = error.kind == ErrorKind::CollectionNotFound;
+    let error = if is_gone { damaged("its table or container is gone") } else { error };
+    error.at(format_args!("the copy of {name} in {}", storage.name()))
 }
 
 fn compare(sealed: &Seal, found: &Seal) -> Result<()> {

@@ -24,8 +24,6 @@ use super::item::Items;
 use super::{Backups, PartName, Progress, RestoreOptions, Selection, Totals};
 use crate::model::{Error, ErrorKind, Result, Tenant};
 
-const ITEMS_READ_AHEAD: usize = 16;
-
 /// Some of a file, as it is made.
 pub struct Piece {
     pub bytes: Bytes,
@@ -79,20 +77,22 @@ impl Backups {
 }
 
 fn read(mut file: Arc<File>) -> Items {
-    let (sender, mut items) = mpsc::channel(ITEMS_READ_AHEAD);
-    let reading = spawn_blocking(move || {
+    let (sender, mut groups) = mpsc::channel(1);
+    let reading = spawn_blocking(move || -> Result<()> {
         file.rewind().map_err(no_scratch)?;
         let mut reader = Reader::open(file)?;
-        while let Some(item) = reader.next()? {
-            if sender.blocking_send(item).is_err() {
-                break;
+        loop {
+            let group = reader.next_group()?;
+            if group.is_empty() || sender.blocking_send(group).is_err() {
+                return Ok(());
             }
         }
-        Result::<()>::Ok(())
     });
     let items = try_stream! {
-        while let Some(item) = items.recv().await {
-            yield item;
+        while let Some(group) = groups.recv().await {
+            for item in group {
+                yield item;
+            }
         }
         reading.await.map_err(stopped)??;
     };

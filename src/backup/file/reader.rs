@@ -12,8 +12,9 @@ use super::line::{End, FORMAT, Line, Opening};
 use crate::backup::item::Item;
 use crate::model::{Error, ErrorKind, Result, Schema};
 
-/// Well above the largest entity, however many of its characters need escapes.
-const LINE_BYTES: u64 = 16 << 20;
+/// The largest entity takes 3 MB, where every character needs an escape.
+const LINE_BYTES: u64 = 4 << 20;
+const GROUP_BYTES: usize = 256 * 1024;
 
 pub struct Reader<R> {
     input: BufReader<MultiGzDecoder<R>>,
@@ -32,6 +33,7 @@ enum Place {
     Collection(Schema),
     Container,
     Blob { unread: u64 },
+    End,
 }
 
 impl Place {
@@ -61,8 +63,17 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    /// `None` once the last line has vouched for all before it.
-    pub fn next(&mut self) -> Result<Option<Item>> {
+    /// Empty once the last line has vouched for all before it.
+    pub fn next_group(&mut self) -> Result<Vec<Item>> {
+        let (mut group, mut bytes) = (Vec::new(), 0);
+        while bytes < GROUP_BYTES && !matches!(self.place, Place::End) {
+            group.extend(self.next()?);
+            bytes += self.line.len();
+        }
+        Ok(group)
+    }
+
+    fn next(&mut self) -> Result<Option<Item>> {
         self.advance()?;
         if !self.line.ends_with(b"\n") {
             return Err(self.damaged("it is missing, unfinished or too long"));
@@ -108,6 +119,7 @@ impl<R: Read> Reader<R> {
         if *stated != (End { entities: self.entities, blobs: self.blobs, sha256 }) {
             return Err(self.damaged("its counts and checksum are not those of the lines before it"));
         }
+        self.place = Place::End;
         // Reading on also has gzip check its own trailer.
         self.advance()?;
         if self.line.is_empty() { Ok(()) } else { Err(self.damaged("it follows the end")) }

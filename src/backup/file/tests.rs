@@ -36,7 +36,7 @@ fn written() -> (Vec<u8>, Vec<(PartName, Totals)>) {
 
 fn read(file: &[u8]) -> Result<Vec<Item>> {
     let mut reader = Reader::open(file)?;
-    std::iter::from_fn(|| reader.next().transpose()).collect()
+    Ok([reader.next_group()?, reader.next_group()?].concat())
 }
 
 fn text() -> String {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value as Json, json};
 
-use super::{finish, with_totals};
+use super::{finish, name_part, with_totals};
 use crate::cli::output;
 use crate::client::{Client, call, stub};
 use crate::model::excerpt;
@@ -32,7 +32,7 @@ pub async fn create(client: &Client, selection: BackupSelection, keep: u32, all_
         let parts = backup.as_ref().map_or(0, |backup| backup.parts.len());
         progress.set_position(if all_tenants { results.len() } else { parts } as u64);
         if done {
-            let mut result = backup.as_ref().map_or_else(|| json!({"tenant": tenant}), describe);
+            let mut result = backup.as_ref().map_or_else(|| json!({"tenant": tenant}), describe_briefly);
             if let Some(failure) = failure {
                 failures.push(format!("the backup of tenant {} failed: {}", excerpt(&tenant), failure.message));
                 result["error"] = json!(failure.message);
@@ -46,7 +46,9 @@ pub async fn create(client: &Client, selection: BackupSelection, keep: u32, all_
 
 pub async fn list(client: &Client) -> Result<()> {
     let request = ListBackupsRequest { tenant: client.tenant() };
-    output::records(call!(client, BackupServiceClient::list_backups, request).await?.backups.iter().map(describe))
+    output::records(
+        call!(client, BackupServiceClient::list_backups, request).await?.backups.iter().map(describe_briefly),
+    )
 }
 
 pub async fn show(client: &Client, id: String) -> Result<()> {
@@ -101,13 +103,26 @@ fn describe(backup: &Backup) -> Json {
     summary
 }
 
+/// Leaves out of a table what would make it too wide to read.
+fn describe_briefly(backup: &Backup) -> Json {
+    let mut summary = describe(backup);
+    if let Some(columns) = summary.as_object_mut().filter(|_| output::is_terminal()) {
+        columns.retain(|name, _| !["started", "finished", "collections", "containers"].contains(&name.as_str()));
+    }
+    summary
+}
+
 fn describe_part(part: &BackupPart) -> Json {
     let BackupPart { name, count, bytes, storage_name } = part;
-    match name {
-        Some(backup_part::Name::Collection(name)) => json!({"collection": name, "count": count, "copy": storage_name}),
-        Some(backup_part::Name::Container(name)) => {
-            json!({"container": name, "count": count, "bytes": bytes, "copy": storage_name})
-        }
-        None => json!({"count": count, "copy": storage_name}),
+    let mut object = match name {
+        Some(backup_part::Name::Collection(name)) => name_part("collection", name),
+        Some(backup_part::Name::Container(name)) => name_part("container", name),
+        None => json!({}),
+    };
+    object["count"] = json!(count);
+    object["copy"] = json!(storage_name);
+    if let Some(backup_part::Name::Container(_)) = name {
+        object["bytes"] = json!(bytes);
     }
+    object
 }

@@ -18,7 +18,7 @@ use crate::proto::{BackUpToFileRequest, BackupPart, BackupSelection, ErrorReason
 
 pub async fn back_up(client: &Client, selection: BackupSelection, path: &Path) -> Result<()> {
     let request = BackUpToFileRequest { tenant: client.tenant(), selection: Some(selection) };
-    if path == Path::new("-") {
+    if path == Path::new("-") || path == Path::new("/dev/stdout") {
         ensure!(!output::is_terminal(), "a backup is not text; send standard output to a file or a pipe");
         return receive(client, request, &mut io::stdout()).await.map(drop);
     }

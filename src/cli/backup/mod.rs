@@ -86,6 +86,11 @@ pub async fn run(args: Args) -> Result<()> {
     }
 }
 
+/// Starts a part's description. A table has one column for both kinds.
+pub fn name_part(kind: &str, name: &str) -> Json {
+    if output::is_terminal() { json!({"part": format!("{kind} {name}")}) } else { json!({kind: name}) }
+}
+
 /// Adds the sums of the parts to a description.
 fn with_totals(mut object: Json, parts: &[BackupPart]) -> Json {
     let (collections, containers): (Vec<_>, Vec<_>) =

@@ -9,6 +9,7 @@ use tabledex::proto::CreateBackupRequest;
 use super::gate::Gate;
 use super::shop::*;
 use crate::harness::{Server, Storage, eventually};
+use crate::proxy::Proxy;
 
 const NOTES: &str = "name = 'notes'\n[fields]\nn = { type = 'int32' }";
 /// Six batches.
@@ -154,4 +155,16 @@ async fn another_store_never_finishes_a_backup_that_a_lost_one_began() {
     stock_notes(&server, 2).await;
     back_up(&server, "").await;
     assert_eq!(column(run(&server, "backup list").await, "state"), ["complete", "failed"]);
+}
+
+#[tokio::test]
+async fn a_backup_and_a_restore_are_exact_though_requests_are_lost_repeated_and_late() {
+    let Some(storage) = Storage::azure() else { return };
+    let (proxy, storage) = Proxy::before(&storage).await;
+    let server = shop(&storage, 700).await;
+    proxy.start_faults();
+    let restored = restored(&server, &back_up(&server, "").await).await;
+    proxy.end_faults().await;
+    assert!(proxy.faults.load(Ordering::Relaxed) > 5);
+    assert_eq!(restored, holdings(&server, &server.tenant).await);
 }

@@ -3,6 +3,8 @@
 use std::fs;
 
 use serde_json::json;
+use tabledex::proto::UploadBlobRequest;
+use tabledex::proto::blob_service_client::BlobServiceClient;
 
 use super::shop::*;
 use crate::harness::{Server, Storage};
@@ -29,8 +31,8 @@ on_both! {
         let shown = server.cli(&["backup", "show", &id]).await.lines().remove(0);
         let table = format!("{}oPRODUCTSo{id}", tenant.to_uppercase());
         assert_eq!(shown["parts"][2], json!({"collection": "products", "count": 250, "copy": table}));
-        let container = format!("{tenant}-images-{id}");
-        assert_eq!(shown["parts"][4], json!({"container": "images", "count": 3, "bytes": (4 << 20) + 8, "copy": container}));
+        let (copy, bytes) = (format!("{tenant}-images-{id}"), (4 << 20) + 8);
+        assert_eq!(shown["parts"][4], json!({"container": "images", "count": 3, "bytes": bytes, "copy": copy}));
         assert_eq!(server.cli(&["backup", "check", &id]).await.lines()[0]["checked"], 250 + edges + 4);
 
         server.cli(&["tenant", "delete", tenant, "--yes"]).await.ok();
@@ -72,6 +74,22 @@ on_both! {
         rebuilt.cli(&["restore", &id, "--from-tenant", &storage.tenant]).await.ok();
         assert_eq!(holdings(&rebuilt, &rebuilt.tenant).await, saved);
     }
+}
+
+#[tokio::test]
+async fn a_container_of_several_pages_of_blobs_is_copied_whole() {
+    let Some(storage) = Storage::azure() else { return };
+    let server = storage.serve().await;
+    let mut blobs = BlobServiceClient::new(server.channel.clone());
+    for number in 0..210 {
+        let (tenant, name, data) = (server.tenant.clone(), format!("é/{number}"), noise(number, 10).into());
+        let upload = UploadBlobRequest { tenant, container: "c".into(), name, data, last: true, ..Default::default() };
+        blobs.upload_blob(tokio_stream::once(upload)).await.unwrap();
+    }
+    let (id, file) = (back_up(&server, "").await, back_up_to_file(&server).await);
+    run(&server, "blob drop c --yes").await.ok();
+    assert_eq!(server.cli(&["restore", &id]).await.lines()[0]["created"], 210);
+    assert_eq!(server.cli(&["restore", "--from-file", &file]).await.lines()[0]["kept"], 210);
 }
 
 #[tokio::test]

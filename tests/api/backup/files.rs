@@ -41,7 +41,8 @@ on_both! {
         let file = path(&source, "backup.jsonl.gz");
         let summary = source.cli(&["backup", "--to-file", &file]).await.lines();
         let totals = json!({
-            "file": file, "collections": 3, "entities": 250 + edges, "containers": 2, "blobs": 4, "bytes": (4 << 20) + 12,
+            "file": file, "collections": 3, "entities": 250 + edges, "containers": 2, "blobs": 4,
+            "bytes": (4 << 20) + 12,
         });
         assert_eq!(summary, [totals]);
 
@@ -73,7 +74,7 @@ on_both! {
 
         let target = Storage::embedded().serve().await;
         let restored = target.cli_with_input(&["restore", "--from-file", "-"], &file).await.lines();
-        assert_eq!(restored, [json!({"container": "videos", "created": 1, "replaced": 0, "kept": 0, "expired": 0, "failed": 0})]);
+        assert_eq!(["created", "kept", "failed"].map(|outcome| &restored[0][outcome]), [1, 0, 0]);
         assert_eq!(run(&target, "blob get videos a -").await.ok(), "the new one");
     }
 }

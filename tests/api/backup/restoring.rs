@@ -39,7 +39,8 @@ on_both! {
             let changed = holdings(&server, &server.tenant).await;
 
             assert_eq!(outcomes(run(&server, &format!("{restore} --dry-run")).await), [[1, 0, 4], [1, 0, 1]]);
-            assert_eq!(outcomes(run(&server, &format!("{restore} --dry-run --overwrite")).await), [[1, 4, 0], [1, 1, 0]]);
+            let rehearsal = run(&server, &format!("{restore} --dry-run --overwrite")).await;
+            assert_eq!(outcomes(rehearsal), [[1, 4, 0], [1, 1, 0]]);
             assert_eq!(holdings(&server, &server.tenant).await, changed);
 
             assert_eq!(outcomes(run(&server, &restore).await), [[1, 0, 4], [1, 0, 1]]);
@@ -64,7 +65,7 @@ on_both! {
             };
             assert_says(filtered("colour eq 'red'", "").await.error(), &["products", "colour"]);
             assert_says(filtered("price gt 1", "--container images").await.error(), &["no collection"]);
-            assert_says(run(&server, &format!("{restore} --collection x")).await.error(), &["backup has no collection"]);
+            assert_says(run(&server, &format!("{restore} --collection x")).await.error(), &["has no collection"]);
             assert_eq!(outcomes(filtered("price ge 18", "--dry-run").await), [[2, 0, 0]]);
             assert_eq!(holdings(&server, &tenant).await, [""; 0]);
 
@@ -81,7 +82,8 @@ on_both! {
             run(&server, &format!("{restore} --shards 7 --search-layout keywords")).await.ok();
             let there = async |words: &str| run(&server, &format!("{words} --tenant {tenant}")).await;
             assert_says(there("describe products").await.ok(), &["shards = 7", "keywords"]);
-            assert_eq!(entities(&server, &tenant, "products").await, entities(&server, &server.tenant, "products").await);
+            let saved = entities(&server, &server.tenant, "products").await;
+            assert_eq!(entities(&server, &tenant, "products").await, saved);
             assert_eq!(column(there("get products p3").await, "id"), ["p3"]);
             assert_eq!(column(there("search products number4").await, "id"), ["p4"]);
             there("verify products").await.ok();

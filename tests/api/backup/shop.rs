@@ -87,6 +87,7 @@ pub async fn stock_edges(server: &Server) -> usize {
         json!({"id": "a", "partition": "a/b", "expires": "2999-01-02T03:04:05.123456789Z", "fields": {}}).to_string(),
         json!({"id": "lasting", "expires": "never", "fields": {"flag": null}}).to_string(),
         json!({"id": "long", "fields": {"text": "😀\u{1}".repeat(100_000)}}).to_string(),
+        json!({"id": "longest line", "fields": {"text": "\u{1}".repeat(499_000)}}).to_string(),
         r#"{"id": "nested", "fields": {"extra": {"z":  9007199254740993, "a": [1.10]}}}"#.to_owned(),
     ]);
     import(server, "edges", &lines).await;
