@@ -45,6 +45,19 @@ def test_tls_and_tokens(connect, tmp_path, tenant):
             connect(f"https://{endpoint}", token=admin).container("files").delete("a")
 
 
+def test_a_token_for_one_partition_works_through_its_view(connect, tmp_path, tenant):
+    key = tmp_path / "key"
+    key.write_text(run("token", "--new-key"))
+    sign = ("token", "--key-file", key, "--tenant", tenant, "--access")
+    admin, narrow = run(*sign, "admin"), run(*sign, "write", "--collection", "companies", "--partition", "uk")
+
+    with serve(tmp_path, "--token-key-file", key) as endpoint:
+        connect(endpoint, token=admin).collection(Company, "companies").apply()
+        uk = connect(endpoint, token=narrow).collection(Company, "companies").partition("uk")
+        acme = uk.save(Company("Acme", notes="anvils"))
+        assert [uk.get(acme.id)] == list(uk.find()) == [hit.item for hit in uk.search("anvil")] == [acme]
+
+
 def test_round_robin_reaches_every_address(connect, endpoint, proxy):
     with closing(Proxy(endpoint)) as second:
         client = connect(f"ipv4:{proxy.endpoint},{second.endpoint}", round_robin=True)

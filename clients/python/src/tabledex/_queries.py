@@ -56,16 +56,6 @@ def encode_filter(condition: Filter | None) -> common_pb2.Filter | None:
     return encoded
 
 
-def within(partition: str, condition: common_pb2.Filter | None) -> common_pb2.Filter | None:
-    """Narrows a filter to a partition, which a search request has no field for."""
-    if not partition:
-        return condition
-    narrowed, clause = condition or common_pb2.Filter(), "partition eq @tabledex_partition"
-    narrowed.text = f"({narrowed.text}) and {clause}" if narrowed.text.strip() else clause
-    narrowed.parameters["tabledex_partition"].string_value = partition
-    return narrowed
-
-
 def names(given: str | Sequence[str]) -> Sequence[str]:
     return [given] if isinstance(given, str) else given
 

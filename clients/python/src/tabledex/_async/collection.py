@@ -11,7 +11,7 @@ from .. import _async_io as io
 from .._errors import ConflictError, IndexFailedError, InvalidError, NotFoundError
 from .._mapper import M, Mapper
 from .._model import IdStyle, Index, SearchLayout
-from .._queries import Filter, Hit, SearchOptions, encode_filter, names, turn_page, within
+from .._queries import Filter, Hit, SearchOptions, encode_filter, names, turn_page
 from .._retry import backoff
 from .._timestamp import duration
 from .._writes import Delete, Patch, Put, Save, Write, WriteOptions
@@ -239,8 +239,9 @@ class AsyncCollection(Generic[M]):
         request = search_pb2.SearchRequest(
             tenant=self._connection.tenant,
             collection=self._name,
+            partition=self._partition,
             text=text,
-            filter=within(self._partition, encode_filter(where)),
+            filter=encode_filter(where),
             order_by=names(order_by),
             limit=limit or 0,
             highlight=names(highlight),
