@@ -1,0 +1,7 @@
+//! What the server is measured against, and on.
+
+pub mod azurite;
+pub mod library;
+pub mod postgres;
+pub mod simulator;
+pub mod tables;

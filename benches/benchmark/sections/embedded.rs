@@ -1,0 +1,55 @@
+//! The embedded store's everyday calls, beside PostgreSQL's.
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use itertools::Itertools;
+use rand::{random, random_range};
+
+use crate::Settings;
+use crate::api::Api;
+use crate::data::{self, Notes, Order};
+use crate::peers::postgres::{Caller, Indexing, Postgres};
+use crate::report::{Goal, Row};
+use crate::server::Server;
+use crate::timing::compare;
+
+const MANY: usize = 32;
+
+pub async fn run(settings: &Settings) -> Result<Vec<Row>> {
+    let (total, folder) = (settings.scaled(100_000), settings.folder()?);
+    let server = Server::embedded(&folder).await?;
+    let api = Api::apply(&server, data::schema("orders", Notes::Plain)).await?;
+    api.import(Order::all(total).map(|order| order.upsert())).await?;
+    let postgres = Postgres::start(settings)?;
+    postgres.load(&Order::all(total).collect_vec(), Notes::Plain, Indexing::AfterCopy).await?;
+    postgres.execute(&["VACUUM ANALYZE", "CHECKPOINT"]).await?;
+    let theirs = try_join_all((0..MANY).map(|_| Caller::new(&postgres))).await?;
+
+    let (id, customer) = (|| data::id(random_range(0..total)), || data::customer(random_range(0..total), total));
+    let mut speeds = Vec::new();
+    for callers in [1, MANY] {
+        let their_get = async |caller: usize| theirs[caller].get(&id()).await;
+        speeds.push((
+            "get",
+            callers,
+            compare(settings.round, callers, async |_| api.get(&id()).await, their_get).await?,
+        ));
+    }
+    for callers in [1, MANY] {
+        let ours = async |_| api.orders_of(&customer()).await;
+        let their_query = async |caller: usize| theirs[caller].orders_of(&customer()).await;
+        speeds.push(("index query for 10", callers, compare(settings.round, callers, ours, their_query).await?));
+    }
+    for callers in [1, MANY] {
+        let ours = async |_| api.set_amount(&id(), random()).await;
+        let their_update = async |caller: usize| theirs[caller].set_amount(&id(), random()).await;
+        speeds.push(("durable update", callers, compare(settings.round, callers, ours, their_update).await?));
+    }
+
+    let name = postgres.name()?;
+    let rows = speeds.into_iter().map(|(work, callers, [ours, theirs])| {
+        let work = format!("{work}, {callers} caller{}", if callers == 1 { "" } else { "s" });
+        Row::new(work, ours.per_second, "calls/s").against(&name, theirs.per_second).goal(Goal::AtLeastTimes(1.0))
+    });
+    Ok(rows.collect())
+}

@@ -1,0 +1,67 @@
+//! Each section starts its own servers, and so can run alone.
+
+mod embedded;
+mod growth;
+mod import;
+mod memory;
+mod overhead;
+mod requests;
+mod search;
+mod throttle;
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::Settings;
+use crate::report::Row;
+
+/// What a storage request takes, where a section simulates Azure's distance.
+const DELAY: Duration = Duration::from_millis(10);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Section {
+    /// Storage requests for each kind of work, against the least possible and the keywords layout
+    Requests,
+    /// Storage requests of a server whose collections are idle
+    Idle,
+    /// Time added to direct REST calls, on Azurite behind a delay
+    Overhead,
+    /// Rows written a second, against the ceiling of a throttled store
+    Throttle,
+    /// Gets, index queries and updates on the embedded store, against PostgreSQL
+    Embedded,
+    /// Bulk import with indexes and search, against PostgreSQL's COPY
+    Import,
+    /// Ranked search, against PostgreSQL and tantivy
+    Search,
+    /// A million entities, against a hundred thousand
+    Growth,
+    /// The server's resident memory
+    Memory,
+}
+
+impl Section {
+    pub async fn run(self, settings: &Settings) -> Result<Vec<Row>> {
+        match self {
+            Self::Requests => requests::run(settings).await,
+            Self::Idle => requests::idle(settings).await,
+            Self::Overhead => overhead::run(settings).await,
+            Self::Throttle => throttle::run(settings).await,
+            Self::Embedded => embedded::run(settings).await,
+            Self::Import => import::run(settings).await,
+            Self::Search => search::run(settings).await,
+            Self::Growth => growth::run(settings).await,
+            Self::Memory => memory::run(settings).await,
+        }
+    }
+}
+
+impl fmt::Display for Section {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
