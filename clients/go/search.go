@@ -40,7 +40,7 @@ func (c *Collection[T]) Search(ctx context.Context, search Search) iter.Seq2[Hit
 			return err
 		}
 		request := &pb.SearchRequest{
-			Tenant: c.client.tenant, Collection: c.name, Text: search.Text, Filter: within(c.partition, filter),
+			Tenant: c.client.tenant, Collection: c.name, Partition: c.partition, Text: search.Text, Filter: filter,
 			OrderBy: search.OrderBy, Limit: search.Limit, Offset: search.Offset, Entities: !search.StoredOnly,
 			Any: search.Any, Fuzzy: search.Fuzzy, AsYouType: search.AsYouType, Highlight: search.Highlight,
 		}
@@ -56,19 +56,4 @@ func (c *Collection[T]) Search(ctx context.Context, search Search) iter.Seq2[Hit
 			return page.Cursor != "" && spend(&request.Limit, len(page.Hits)), nil
 		})
 	})
-}
-
-// within narrows a filter to a partition, which a search request has no field for.
-func within(partition string, filter *pb.Filter) *pb.Filter {
-	if partition == "" {
-		return filter
-	}
-	const clause = "partition eq @tabledex_partition"
-	if filter == nil {
-		filter = &pb.Filter{Text: clause, Parameters: map[string]*pb.Value{}}
-	} else {
-		filter.Text = "(" + filter.Text + ") and " + clause
-	}
-	filter.Parameters["tabledex_partition"] = &pb.Value{Kind: &pb.Value_StringValue{StringValue: partition}}
-	return filter
 }

@@ -182,6 +182,7 @@ export class Collection<F extends Fields> {
       ...{ any, fuzzy, asYouType, expand },
       text: at("words", () => text(typeof words === "string" ? words.toWellFormed() : words)),
       filter: Filter.encode(options.filter),
+      partition: at("partition", () => text(options.partition ?? "")),
       highlight: options.highlight?.map((property) => this.#mapping.storedName(property)),
       entities: !options.storedOnly,
     };

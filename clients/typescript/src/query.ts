@@ -41,6 +41,8 @@ export interface Query<F extends Fields> extends Criteria<F>, Paging<F> {}
 /** The API's search.proto explains each setting. The filter and the order may name stored fields. */
 export interface SearchOptions<F extends Fields> extends Paging<F> {
   filter?: Filter | undefined;
+  /** Matches only this partition's objects. */
+  partition?: string | undefined;
   /** Matches objects that have any of the words, rather than all. */
   any?: boolean | undefined;
   fuzzy?: boolean | undefined;

@@ -102,3 +102,12 @@ test("a hit carries its etag, and one with only stored fields cannot overwrite i
   await things.save(whole.object);
   await assert.rejects(things.save(whole.object), ConflictError);
 });
+
+test("a search keeps to its partition", async () => {
+  const notes = client.collection(uniqueModel({ text: field.string().search() }));
+  await notes.apply();
+  for (const partition of ["us", "them"]) await notes.save({ partition, text: "word" });
+  const hits = await notes.search("word", { partition: "us" }).toArray();
+  const partitions = hits.map((hit) => hit.object.partition);
+  assert.deepEqual(partitions, ["us"]);
+});

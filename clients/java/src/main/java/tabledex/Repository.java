@@ -111,10 +111,7 @@ public final class Repository<T extends Record> {
   /** Starts a search for whatever a person typed. */
   public Search<T> search(String text) {
     var request = SearchRequest.newBuilder().setTenant(transport.tenant()).setCollection(name).setText(text);
-    var search = new Search<>(this, request.setEntities(true));
-    return partition.isEmpty()
-        ? search
-        : search.where(Filter.of("partition eq @tabledex_partition").with("tabledex_partition", partition));
+    return new Search<>(this, request.setPartition(partition).setEntities(true));
   }
 
   /** Applies one {@link Write#save}. */
