@@ -104,8 +104,7 @@ test("a hit carries its etag, and one with only stored fields cannot overwrite i
 });
 
 test("a search keeps to its partition", async () => {
-  const notes = client.collection(uniqueModel({ text: field.string().search() }));
-  await notes.apply();
+  const notes = await create({ text: field.string().search() });
   for (const partition of ["us", "them"]) await notes.save({ partition, text: "word" });
   const hits = await notes.search("word", { partition: "us" }).toArray();
   const partitions = hits.map((hit) => hit.object.partition);
