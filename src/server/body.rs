@@ -7,7 +7,7 @@ use http_body_util::{BodyExt, StreamBody};
 use tonic::Status;
 use tonic::body::Body;
 
-use super::limits::Room;
+use super::limits::{LONG_STREAM_BYTES, Room};
 use crate::model::{Error, ErrorKind, Result};
 
 pub const MESSAGE_BYTES: usize = 16 << 20;
@@ -40,7 +40,7 @@ impl Framing {
 
 /// Refuses a request message by its declared length, before its bytes are buffered.
 pub fn bounded(body: Body, room: Arc<Room>) -> Body {
-    let mut framing = Framing::default();
+    let (mut framing, mut received) = (Framing::default(), 0);
     let frames = futures::StreamExt::map(body.into_data_stream(), move |chunk| -> Result<_, Status> {
         // tonic reads CANCELLED as the end of the stream, which would pass half an upload for a whole one.
         let chunk = chunk.map_err(|_| ErrorKind::Unavailable.because("the request was cut off"))?;
@@ -48,7 +48,8 @@ pub fn bounded(body: Body, room: Arc<Room>) -> Body {
         if length > MESSAGE_BYTES {
             return Err(Error::limit(format!("a message of {length} bytes is over the limit of 16 MiB")).into());
         }
-        room.fit(length)?;
+        received = LONG_STREAM_BYTES.min(received + chunk.len());
+        room.fit(length.max(received))?;
         Ok(Frame::data(chunk))
     });
     Body::new(StreamBody::new(frames))

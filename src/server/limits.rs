@@ -11,8 +11,13 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::readers::{Readers, Turn};
 use crate::model::{Error, ErrorKind, Result, Tenant, excerpt};
 
+/// The least that a long stream counts as, in either direction, since it is buffered however small its messages are.
+pub const LONG_STREAM_BYTES: usize = 1 << 20;
+/// About what a query buffers.
+const MIB_PER_READER: u32 = 4;
 /// A tenant that is forgotten starts again with a full second's allowance.
 const RATES_REMEMBERED: usize = 10_000;
 
@@ -43,6 +48,7 @@ pub struct Limits {
     tenant_calls: Mutex<Tally>,
     rates: Mutex<LruCache<Tenant, Arc<DefaultDirectRateLimiter>>>,
     message_bytes: Mutex<Tally>,
+    readers: Readers,
 }
 
 /// Amounts in use by tenant. One that uses nothing takes no room.
@@ -85,6 +91,7 @@ impl Limits {
             tenant_calls: Mutex::default(),
             rates: Mutex::new(LruCache::unbounded()),
             message_bytes: Mutex::default(),
+            readers: Readers::new((settings.max_message_mib / MIB_PER_READER) as usize),
             settings,
         })
     }
@@ -102,7 +109,7 @@ impl Limits {
         Ok(Room { limits: self.clone(), owner, bytes: Mutex::new(0), _call: call })
     }
 
-    /// Nothing queues: a call that does not fit is refused at once.
+    /// A call that does not fit is refused at once.
     pub fn admit(self: &Arc<Self>, tenant: &Tenant) -> Result<Place, Refusal> {
         let refusal = |limit: String, retry_after| {
             let message = format!("tenant {} is at its limit of {limit}", excerpt(tenant.as_str()));
@@ -143,8 +150,12 @@ pub struct Place {
 }
 
 impl Place {
+    pub async fn turn_to_read(&self) -> Turn {
+        self.limits.readers.turn(&self.tenant).await
+    }
+
     /// A stream is slowed rather than refused, since it may not be safe to repeat.
-    pub async fn wait_turn(&self) {
+    pub async fn keep_to_rate(&self) {
         while let Some(Err(wait)) = self.rate.as_deref().map(take_turn) {
             tokio::time::sleep(wait).await;
         }

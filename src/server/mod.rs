@@ -30,6 +30,7 @@ mod health;
 mod lifecycle;
 mod limits;
 mod queries;
+mod readers;
 mod reload;
 mod routes;
 mod rpc;

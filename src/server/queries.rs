@@ -25,6 +25,7 @@ impl QueryService for Queries {
         streaming(request, |rpc, request| async move {
             let reach = Reach::Partition(&request.partition);
             let (engine, id) = rpc.collection(Access::Read, &request.tenant, &request.collection, reach)?;
+            rpc.wait_to_read().await;
             Ok(engine.queries.query(id, query(request)?)?.into_stream().map_ok(move |page| {
                 note(&rpc, &page.plan);
                 let entities = page.entities.into_iter().map(Into::into).collect();
@@ -38,6 +39,7 @@ impl QueryService for Queries {
         unary(request, |rpc, request| async move {
             let CountRequest { tenant, collection, filter, example, partition, allow_scan, up_to } = request;
             let (engine, id) = rpc.collection(Access::Read, &tenant, &collection, Reach::Partition(&partition))?;
+            rpc.wait_to_read().await;
             let query = query(QueryRequest { filter, example, partition, allow_scan, ..QueryRequest::default() })?;
             let (count, plan) = engine.queries.count(id, Query { limit: non_zero(up_to), ..query }).await?;
             note(&rpc, &plan);

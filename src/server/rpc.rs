@@ -24,7 +24,8 @@ use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
 use super::auth::{Access, Grant, Reach, Resource};
-use super::limits::{Limits, Place, Room};
+use super::limits::{LONG_STREAM_BYTES, Limits, Place, Room};
+use super::readers::Turn;
 use super::telemetry::Record;
 use super::{Engine, status};
 use crate::model::{CollectionId, Error, ErrorKind, Result, Tenant, check_name};
@@ -33,9 +34,6 @@ use crate::store::Call;
 
 pub type Reply<T> = Result<Response<T>, Status>;
 pub type ReplyStream<T> = BoxStream<'static, Result<T, Status>>;
-
-/// The least that a stream counts as after its first reply, since it reads ahead however small its replies are.
-const READ_AHEAD_BYTES: usize = 1 << 20;
 
 /// What all calls share. Its fields are private, so that no service reaches the engine unchecked.
 pub struct Gate {
@@ -63,14 +61,15 @@ struct State {
     place: OnceLock<Place>,
     retry_after: OnceLock<Duration>,
     access: OnceLock<Access>,
+    turn: OnceLock<Turn>,
     room: Arc<Room>,
 }
 
 /// Each method that returns the engine first authorises the call and admits it under its tenant's limits.
 impl Rpc {
     pub fn new(gate: Arc<Gate>, grant: Grant, deadline: Option<Instant>, record: Arc<Record>, room: Arc<Room>) -> Self {
-        let (call, (place, retry_after, access)) = (Call::new(deadline), Default::default());
-        Self(Arc::new(State { gate, grant, deadline, call, record, place, retry_after, access, room }))
+        let (call, (place, retry_after, access, turn)) = (Call::new(deadline), Default::default());
+        Self(Arc::new(State { gate, grant, deadline, call, record, place, retry_after, access, turn, room }))
     }
 
     /// Where the token names the tenant, a call counts against it even while its message is still on the way.
@@ -123,6 +122,14 @@ impl Rpc {
     /// For work across tenants, which no tenant's limits apply to.
     pub fn operator(&self) -> Result<Arc<Engine>> {
         self.0.grant.check_operator().map(|()| self.0.gate.engine.clone())
+    }
+
+    /// Comes after entering, and before a read of many rows or of a blob.
+    pub async fn wait_to_read(&self) {
+        if let Some(place) = self.0.place.get() {
+            let turn = place.turn_to_read().await;
+            self.0.turn.get_or_init(|| turn);
+        }
     }
 
     /// What the call has cost since this was last asked.
@@ -238,9 +245,9 @@ where
     Ok(Response::new(Box::pin(async_stream::try_stream! {
         let mut is_first = true;
         while let Some(reply) = rpc.run(replies.try_next()).await? {
-            let reply = rpc.make_room(reply, if is_first { 0 } else { READ_AHEAD_BYTES })?;
+            let reply = rpc.make_room(reply, if is_first { 0 } else { LONG_STREAM_BYTES })?;
             if let Some(place) = rpc.0.place.get().filter(|_| !is_first) {
-                place.wait_turn().await;
+                place.keep_to_rate().await;
             }
             is_first = false;
             yield reply;

@@ -24,6 +24,7 @@ impl SearchService for Search {
         streaming(request, |rpc, request| async move {
             let reach = Reach::Partition(&request.partition);
             let (engine, id) = rpc.collection(Access::Read, &request.tenant, &request.collection, reach)?;
+            rpc.wait_to_read().await;
             let mut results = engine.search.search(&id, &read_request(request)?).await?;
             Ok(async_stream::try_stream! {
                 while let Some(page) = results.next_page().await? {

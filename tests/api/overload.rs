@@ -12,7 +12,7 @@ use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
 use crate::harness::{Server, Storage, eventually, reason};
-use crate::operator::{NOTES, OpenStream, new_key, put_file, token, with_token};
+use crate::operator::{NOTES, OpenStream, Watched, new_key, put_file, token, with_token};
 
 async fn list(server: &Server, tenant: &str) -> Result<(), Status> {
     server.collections().list_collections(ListCollectionsRequest { tenant: tenant.into() }).await.map(drop)
@@ -92,6 +92,27 @@ async fn replies_that_nobody_reads_fill_only_their_own_tenants_room() {
     server.collections().list_collections(quiet).await.unwrap();
     drop(unread);
     eventually(async || read_one_page().await.ok()).await;
+}
+
+#[tokio::test]
+async fn a_query_that_is_cancelled_reads_no_further() {
+    const NOTE_COUNT: usize = 4_000;
+    let watched = Watched::start(&Storage::embedded(), &[]).await;
+    let server = &watched.server;
+    server.apply(NOTES).await;
+    let notes = format!("{{\"text\": \"{}\"}}\n", "x".repeat(1_000)).repeat(NOTE_COUNT);
+    server.cli(&["import", "notes", &server.file("notes.jsonl", notes)]).await.ok();
+    let rows_read = async || watched.metric("tabledex_storage_rows_read_total").await.unwrap() as usize;
+    let before = rows_read().await;
+
+    let endpoint = Channel::from_shared(server.endpoint()).unwrap().initial_stream_window_size(1 << 16);
+    let request = QueryRequest { tenant: server.tenant.clone(), collection: "notes".into(), ..QueryRequest::default() };
+    let mut pages = QueryServiceClient::new(endpoint.connect_lazy()).query(request).await.unwrap().into_inner();
+    pages.message().await.unwrap();
+    drop(pages);
+    let cancelled = r#"tabledex_calls_total{method="tabledex.v1.QueryService/Query",code="CANCELLED"}"#;
+    watched.until_metric(cancelled, 1.0).await;
+    assert!((1..NOTE_COUNT).contains(&(rows_read().await - before)));
 }
 
 #[tokio::test]

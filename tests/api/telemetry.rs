@@ -91,10 +91,15 @@ async fn a_call_and_its_storage_requests_join_the_callers_trace() {
     let header = format!("00-{}-{}-01", hex::encode(trace), hex::encode(parent));
     request.metadata_mut().insert("traceparent", header.parse().unwrap());
     server.collections().list_collections(request).await.unwrap();
+    server
+        .apply(&format!("search_layout = 'keywords'\n{}", NOTES.replace("'string'", "'string', search = true")))
+        .await;
+    server.cli(&["search", "notes", "secret"]).await.ok();
     stop(&mut server).await;
 
     let spans = collector.0.lock();
     let call = spans.iter().find(|span| span.name == "tabledex.v1.CollectionService/ListCollections").unwrap();
     assert_eq!((&call.trace_id[..], &call.parent_span_id[..]), (&trace[..], &parent[..]));
     assert!(spans.iter().any(|span| span.parent_span_id == call.span_id), "{spans:?}");
+    assert!(!format!("{spans:?}").contains("secret"), "a searched word is a partition key");
 }

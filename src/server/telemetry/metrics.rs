@@ -117,9 +117,9 @@ impl Observer for Metrics {
         self.rows_read.inc_by(request.cost.rows_read);
         self.rows_written.inc_by(request.cost.rows_written);
         if request.outcome == "throttled" {
-            // Other partition keys hold names, or words of users' text.
-            let shard = request.partition.filter(|key| key.len() == 2 && key.bytes().all(|byte| byte.is_ascii_digit()));
-            let shard = shard.map_or_else(|| request.table.to_owned(), |shard| format!("{}/{shard}", request.table));
+            let shard = request
+                .partition
+                .map_or_else(|| request.table.to_owned(), |shard| format!("{}/{shard}", request.table));
             self.throttled.get_or_create(&[("shard", self.shards.label(&shard))]).inc();
         }
     }
@@ -183,10 +183,10 @@ mod tests {
     }
 
     #[test]
-    fn throttling_is_counted_by_shard_and_never_by_word() {
+    fn throttling_is_counted_by_shard() {
         let metrics = Metrics::new();
-        for (partition, outcome) in [("07", "throttled"), ("07", "ok"), ("secret", "throttled")] {
-            let (partition, latency, cost) = (Some(partition), Duration::ZERO, Cost::default());
+        for (partition, outcome) in [(Some("07"), "throttled"), (Some("07"), "ok"), (None, "throttled")] {
+            let (latency, cost) = (Duration::ZERO, Cost::default());
             metrics.observe(&Observation { table: "AoB", partition, kind: "commit", outcome, latency, cost });
         }
         let mut lines = lines(&metrics, "tabledex_storage_throttled_total");

@@ -14,6 +14,7 @@ use crate::store::{Call, Cost, StoreError, StoreResult};
 pub struct Observation<'a> {
     /// The physical table, or container.
     pub table: &'a str,
+    /// Only where it is a shard's number.
     pub partition: Option<&'a str>,
     /// `get`, `scan`, `commit`, `read_blob` and so on.
     pub kind: &'static str,
@@ -41,6 +42,8 @@ impl Wrapper for Metered {
             return send().await;
         }
         let (kind, table, partition) = request.describe();
+        // Other partition keys hold names, or words of users' text, which must stay out of traces and metrics.
+        let partition = partition.filter(|key| key.len() == 2 && key.bytes().all(|byte| byte.is_ascii_digit()));
         let span = tracing::info_span!("storage", otel.kind = "client", kind, table, partition, outcome = field::Empty);
         let started = Instant::now();
         let result = send().instrument(span.clone()).await;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::cluster::Cluster;
-use crate::harness::{PROGRAM, Storage};
+use crate::harness::{PROGRAM, Storage, eventually};
 use crate::operator::{Watched, stdout_of};
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -84,7 +84,8 @@ impl Kubelet<'_> {
         let watched = Watched::spawn(self.command(&pod, None).await, &self.disk).await;
         for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
             let request = &pod["spec"]["containers"][0][probe]["httpGet"];
-            assert_eq!((watched.probe(text(&request["path"])).await.0, text(&request["port"])), (200, "metrics"));
+            assert_eq!(request["port"], "metrics");
+            eventually(async || (watched.probe(text(&request["path"])).await.0 == 200).then_some(())).await;
         }
         (pod, watched)
     }
