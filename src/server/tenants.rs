@@ -42,7 +42,7 @@ impl TenantService for Tenants {
             if request.tenant.is_empty() {
                 return Err(Error::invalid("name the tenant to delete"));
             }
-            let deleted = delete(&engine, &tenant).await.map_err(partly_done)?;
+            let deleted = delete(&engine, &tenant, request.delete_backups).await.map_err(partly_done)?;
             Ok(DeleteTenantResponse { cost: rpc.cost(), ..deleted })
         })
         .await
@@ -73,7 +73,7 @@ async fn all_tenants(engine: &Engine) -> Result<BTreeSet<Tenant>> {
     Ok(&with_collections | &with_containers)
 }
 
-async fn delete(engine: &Engine, tenant: &Tenant) -> Result<DeleteTenantResponse> {
+async fn delete(engine: &Engine, tenant: &Tenant, with_backups: bool) -> Result<DeleteTenantResponse> {
     let mut deleted = DeleteTenantResponse::default();
     let collections = engine.catalog.list(tenant).await?;
     deleted.collections = collections.iter().map(|collection| u32::from(!collection.id.is_internal())).sum();
@@ -86,6 +86,9 @@ async fn delete(engine: &Engine, tenant: &Tenant) -> Result<DeleteTenantResponse
     for container in engine.blobs.containers(tenant).await? {
         unless_gone(engine.blobs.drop_container(&ContainerId::new(tenant.clone(), &container.name)?).await)?;
         deleted.containers += 1;
+    }
+    if with_backups {
+        deleted.backups = engine.backups.delete_all(tenant).await?;
     }
     Ok(deleted)
 }
