@@ -21,8 +21,13 @@ azure:
   tenantId: ""
   # For client-secret: a Secret with the key `client-secret`.
   clientSecretName: ""
-  # The disk that each replica may use for its cache.
-  cacheSize: 10Gi
+
+# What each replica may keep on its node's disk, apart from the store.
+cache:
+  # Copies of search indexes.
+  searchMib: 4096
+  # Backup files that are being restored from.
+  restoreMib: 8192
 
 # The embedded store's volume. The chart keeps it when the release is uninstalled.
 persistence:

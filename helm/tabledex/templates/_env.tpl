@@ -13,6 +13,8 @@
   "TABLEDEX_TENANT_MAX_CALLS" (int .limits.tenantMaxCalls)
   "TABLEDEX_TENANT_RATE" (int .limits.tenantRate)
   "TABLEDEX_MAX_MESSAGE_MIB" (int .limits.maxMessageMib)
+  "TABLEDEX_SEARCH_CACHE_MIB" (int .cache.searchMib)
+  "TABLEDEX_MAX_RESTORE_MIB" (int .cache.restoreMib)
   "RUST_LOG" .logs.filter
   "TABLEDEX_LOG_FORMAT" .logs.format
   "TABLEDEX_OTLP_ENDPOINT" .logs.otlpEndpoint

@@ -75,17 +75,23 @@ spec:
             failureThreshold: 2
           resources: {{ toJson .Values.resources }}
           volumeMounts:
+            {{- if $usesAzure }}
+            - {name: cache, mountPath: /var/lib/tabledex}
+            {{- else }}
             - {name: data, mountPath: /var/lib/tabledex}
+            - {name: cache, mountPath: /var/lib/tabledex/cache}
+            {{- end }}
             - {name: tmp, mountPath: /tmp}
             {{- include "tabledex.secretMounts" . | trim | nindent 12 }}
       volumes:
+        {{- if not $usesAzure }}
         - name: data
-          {{- if $usesAzure }}
-          emptyDir:
-            sizeLimit: {{ .Values.azure.cacheSize }}
-          {{- else }}
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default (include "tabledex.name" .) | quote }}
-          {{- end }}
+        {{- end }}
+        - name: cache
+          emptyDir:
+            {{- /* A pod that passes this is evicted, and indexes in use or being merged can pass their limit. */}}
+            sizeLimit: {{ add (mul 2 .Values.cache.searchMib) .Values.cache.restoreMib }}Mi
         - {name: tmp, emptyDir: {}}
         {{- include "tabledex.secretVolumes" . | trim | nindent 8 }}

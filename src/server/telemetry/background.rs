@@ -31,7 +31,7 @@ impl Background {
             indexer_lag: new(all, "indexer_lag_seconds", "How long the oldest write has waited for the search indexer"),
             jobs_running: new(all, "jobs_running", "Background jobs under way"),
             job_runs: new(all, "job_runs", "Finished runs of background jobs"),
-            last_backups: new(all, "last_backup_timestamp_seconds", "When the newest complete backup was made"),
+            last_backups: new(all, "last_backup_timestamp_seconds", "When the newest complete backup began"),
             backups_read: Mutex::default(),
         }
     }
