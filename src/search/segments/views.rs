@@ -151,7 +151,7 @@ impl Views {
             },
         };
         let Some(alive) = &entry.alive else { return Ok(Some(segment)) };
-        Ok(self.file(table, alive).await?.map(|bytes| segment.with_alive(&bytes)).transpose().map_err(damaged)?)
+        self.file(table, alive).await?.map(|bytes| segment.with_alive(&bytes)).transpose().map_err(damaged)
     }
 
     async fn file(&self, table: SearchTable<'_>, file: &File) -> Result<Option<OwnedBytes>> {
