@@ -13,6 +13,7 @@ use crate::{Settings, chart};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::enum_variant_names, reason = "they read as English")]
 pub enum Goal {
     AtMost(f64),
     /// These three go by the other side's figure.

@@ -8,7 +8,6 @@ use serde::de::DeserializeOwned;
 
 use super::mapping::Shape;
 use super::{Collection, Entity, Filter, Model, Result};
-use crate::model::Value;
 use crate::proto::{self, SearchRequest};
 
 /// Which words to look for. Start from [`Collection::search`]. [`SearchRequest`] explains each setting.
@@ -45,8 +44,9 @@ macro_rules! flags {
 
 impl<T: Model> Search<T> {
     pub(super) fn new(collection: Collection<T>, text: String) -> Self {
-        let tenant = collection.client.tenant();
-        let request = SearchRequest { tenant, collection: collection.name(), text, ..SearchRequest::default() };
+        let (tenant, partition) = (collection.client.tenant(), collection.partition.clone());
+        let request =
+            SearchRequest { tenant, collection: collection.name(), partition, text, ..SearchRequest::default() };
         Self { collection, request, filter: None, limit: None }
     }
 
@@ -103,11 +103,7 @@ impl<T: Model> Search<T> {
     /// Yields only the stored fields, as a struct of their own, and reads no entity.
     pub fn stored<S: DeserializeOwned + Send + 'static>(self) -> BoxStream<'static, Result<Hit<S>>> {
         let Self { collection, request, filter, limit } = self;
-        let request = filter.transpose().map(|filter| SearchRequest {
-            filter: within(&collection.partition, filter),
-            limit: limit.unwrap_or(0),
-            ..request
-        });
+        let request = filter.transpose().map(|filter| SearchRequest { filter, limit: limit.unwrap_or(0), ..request });
         let pages = collection.client.pages_up_to(limit, request);
         let hits = pages.map_ok(|page| stream::iter(page.hits).map(Ok)).try_flatten();
         let shape = Shape::of::<S>();
@@ -118,16 +114,4 @@ impl<T: Model> Search<T> {
         };
         hits.map(decode).boxed()
     }
-}
-
-/// A search request has no field for a partition.
-fn within(partition: &str, filter: Option<proto::Filter>) -> Option<proto::Filter> {
-    const CLAUSE: &str = "partition eq @tabledex_partition";
-    if partition.is_empty() {
-        return filter;
-    }
-    let mut filter = filter.unwrap_or_default();
-    filter.text = if filter.text.trim().is_empty() { CLAUSE.into() } else { format!("({}) and {CLAUSE}", filter.text) };
-    filter.parameters.insert("tabledex_partition".into(), Value::from(partition).into());
-    Some(filter)
 }
