@@ -142,10 +142,10 @@ impl Backlog {
         let clear_shard = async |rows: &[StoredRow]| -> Result<Vec<String>> {
             let shard = Shard { table, writer, name: &rows[0].partition };
             let mut floor = Floor { wanted: generation, read: self.floors.get(shard.name).cloned() };
-            let mut left = Vec::new();
-            for batch in rows.chunks(DELETES_IN_A_BATCH) {
-                left.append(&mut shard.clear(batch.iter().collect(), &mut floor).await?);
-            }
+            let (first, rest) = rows.split_at(rows.len().min(DELETES_IN_A_BATCH));
+            let mut left = shard.clear(first.iter().collect(), &mut floor).await?;
+            let clear = async |batch: &[StoredRow]| shard.clear(batch.iter().collect(), &mut Floor::default()).await;
+            left.extend(concurrently(rest.chunks(DELETES_IN_A_BATCH).map(&clear)).await?.concat());
             Ok(left)
         };
         Ok(try_join_all(self.rows.chunk_by(|a, b| a.partition == b.partition).map(clear_shard)).await?.concat())
@@ -182,6 +182,7 @@ pub async fn pending_etag(SearchTable { context, collection, .. }: SearchTable<'
     Ok(row.map(|row| row.etag))
 }
 
+#[derive(Default)]
 struct Floor {
     /// Zero once there is nothing left to raise.
     wanted: i64,

@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -13,7 +15,7 @@ use super::{Aftermath, Listener};
 use crate::catalog::{Collection, Context};
 use crate::layout::{Layout, control, pending};
 use crate::model::{Error, ErrorKind, Result};
-use crate::store::{Call, Conflict, Cost, IfMatch, Operation, StoreError, TableName, limits};
+use crate::store::{Call, Conflict, Cost, IfMatch, Operation, StoreError, StoreResult, TableName, limits};
 
 /// A batch's slots, less the receipt, the fence, and two kept spare for a change feed.
 pub const SEND_OPERATIONS: usize = limits::BATCH_OPERATIONS - 4;
@@ -22,6 +24,8 @@ const SEND_BYTES: usize = limits::BATCH_BYTES - 16 * 1024;
 const LINGER: Duration = Duration::from_millis(10);
 /// An idle shard's lane is given up after this, well before the sweeper takes its receipt.
 const IDLE: Duration = Duration::from_secs(3_600);
+/// The embedded store syncs the batches that wait for it together. On Azure, one lane reaches a shard's ceiling.
+const EMBEDDED_LANES: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
@@ -107,8 +111,8 @@ impl Queues {
 
     fn start(self: &Arc<Self>, shard: Shard) -> mpsc::UnboundedSender<Write> {
         let (sender, arrivals) = mpsc::unbounded_channel();
-        let lane = Lane::new(self.context.clone(), shard.0.clone(), shard.1.clone());
-        let queue = Queue { queues: Arc::clone(self), shard, lane, arrivals, waiting: VecDeque::new() };
+        let queue =
+            Queue { queues: Arc::clone(self), shard, idle_lanes: Vec::new(), arrivals, waiting: VecDeque::new() };
         self.context.tasks.spawn(queue.serve());
         sender
     }
@@ -118,19 +122,40 @@ impl Queues {
 struct Queue {
     queues: Arc<Queues>,
     shard: Shard,
-    lane: Lane,
+    idle_lanes: Vec<Lane>,
     arrivals: mpsc::UnboundedReceiver<Write>,
     waiting: VecDeque<Write>,
 }
 
 impl Queue {
+    /// While a batch is out, only a full one follows it, so that writes still share requests.
     async fn serve(mut self) {
-        while self.gather().await {
-            let writes = self.next_batch();
-            if !writes.is_empty() {
-                self.send(writes).await;
+        let lanes = if self.queues.context.exclusive { EMBEDDED_LANES } else { 1 };
+        let mut out = FuturesUnordered::new();
+        while !out.is_empty() || self.gather().await {
+            if out.is_empty() || (out.len() < lanes && self.fills_a_batch()) {
+                let writes = self.next_batch();
+                out.extend((!writes.is_empty()).then(|| send(self.idle_lane(), writes)));
+                continue;
+            }
+            tokio::select! {
+                biased;
+                Some(write) = self.arrivals.recv() => self.waiting.push_back(write),
+                Some((lane, writes, sent)) = out.next() => {
+                    self.idle_lanes.push(lane);
+                    self.settle(writes, sent);
+                }
             }
         }
+    }
+
+    fn idle_lane(&mut self) -> Lane {
+        let (table, shard) = &self.shard;
+        self.idle_lanes.pop().unwrap_or_else(|| Lane::new(self.queues.context.clone(), table.clone(), shard.clone()))
+    }
+
+    fn fills_a_batch(&self) -> bool {
+        self.waiting.iter().take(SEND_OPERATIONS).map(|write| write.operations.len()).sum::<usize>() >= SEND_OPERATIONS
     }
 
     /// Waits until there is something to send. Returns false once the queue has closed for lack of use.
@@ -149,11 +174,8 @@ impl Queue {
         let linger_until = Instant::now() + LINGER;
         loop {
             self.waiting.extend(std::iter::from_fn(|| self.arrivals.try_recv().ok()));
-            let mut operations = 0;
-            let should_go = self.waiting.iter().any(|write| {
-                operations += write.operations.len();
-                operations >= SEND_OPERATIONS || matches!(write.pace, Pace::Prompt | Pace::Background)
-            });
+            let is_urgent = |write: &Write| matches!(write.pace, Pace::Prompt | Pace::Background);
+            let should_go = self.fills_a_batch() || self.waiting.iter().any(is_urgent);
             match if should_go { None } else { timeout_at(linger_until, self.arrivals.recv()).await.ok().flatten() } {
                 Some(write) => self.waiting.push_back(write),
                 None => return true,
@@ -188,13 +210,7 @@ impl Queue {
         writes
     }
 
-    async fn send(&mut self, mut writes: Vec<Write>) {
-        let fence = Operation::Merge(control::fence(writes[0].collection.version), IfMatch::Any);
-        let operations =
-            std::iter::once(fence).chain(writes.iter().flat_map(|write| write.operations.clone())).collect();
-        let call = Call::new(writes.iter().map(|write| write.give_up_at).max());
-        let sent = call.scope(self.lane.send(operations)).await;
-        share_cost(call.take_cost(), &writes);
+    fn settle(&mut self, mut writes: Vec<Write>, sent: Result<StoreResult<()>>) {
         let answer = match sent {
             Ok(Ok(())) => {
                 self.announce(&writes);
@@ -244,6 +260,15 @@ impl Queue {
             listener(&writes[0].collection, Aftermath { has_pending, first_expiry });
         }
     }
+}
+
+async fn send(mut lane: Lane, writes: Vec<Write>) -> (Lane, Vec<Write>, Result<StoreResult<()>>) {
+    let fence = Operation::Merge(control::fence(writes[0].collection.version), IfMatch::Any);
+    let operations = std::iter::once(fence).chain(writes.iter().flat_map(|write| write.operations.clone())).collect();
+    let call = Call::new(writes.iter().map(|write| write.give_up_at).max());
+    let sent = call.scope(lane.send(operations)).await;
+    share_cost(call.take_cost(), &writes);
+    (lane, writes, sent)
 }
 
 /// Each write pays for its own rows, and the first for the rest, so that costs add up to the truth.
