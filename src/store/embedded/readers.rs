@@ -1,5 +1,8 @@
 //! A pool of connections that read while the writer writes.
 //!
+//! Handing a read to another thread takes longer than a read from memory does. So reads run in place
+//! until one is slow, as when it waits for the disk, and then on other threads until one is quick.
+//!
 //! Reads wait in a queue, not for a permit: a stream whose reader has stalled would keep its permits.
 
 use std::collections::VecDeque;
@@ -7,6 +10,7 @@ use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::available_parallelism;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -14,6 +18,8 @@ use tokio::sync::oneshot;
 
 use super::database;
 use crate::store::{StoreError, StoreResult};
+
+const QUICK: Duration = Duration::from_micros(500);
 
 type Read = Box<dyn FnOnce(&Connection) + Send>;
 
@@ -23,6 +29,7 @@ struct Pool {
     /// A stack, so that the connection with the warmest cache goes first.
     idle: Vec<Connection>,
     waiting: VecDeque<Read>,
+    last_was_quick: bool,
 }
 
 impl Readers {
@@ -30,13 +37,21 @@ impl Readers {
         // More than the cores, since some of them wait for the disk.
         let size = (2 * available_parallelism().map_or(1, NonZero::get)).clamp(4, 16);
         let idle = (0..size).map(|_| database::open_for_reading(file)).collect::<Result<_, _>>()?;
-        Ok(Self(Arc::new(Mutex::new(Pool { idle, waiting: VecDeque::new() }))))
+        Ok(Self(Arc::new(Mutex::new(Pool { idle, waiting: VecDeque::new(), last_was_quick: false }))))
     }
 
     pub async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> StoreResult<T> + Send + 'static,
     ) -> StoreResult<T> {
+        // A task that only reads must still let others run.
+        tokio::task::consume_budget().await;
+        if let Some(connection) = self.take_if_quick() {
+            let began = Instant::now();
+            let result = work(&connection);
+            self.give_back(connection, began.elapsed());
+            return result;
+        }
         let (reply, replied) = oneshot::channel();
         self.submit(Box::new(move |connection| {
             if !reply.is_closed() {
@@ -51,17 +66,34 @@ impl Readers {
         pool.waiting.push_back(read);
         let Some(connection) = pool.idle.pop() else { return };
         drop(pool);
+        self.serve_elsewhere(connection);
+    }
+
+    fn serve_elsewhere(&self, connection: Connection) {
         let pool = Arc::clone(&self.0);
         tokio::task::spawn_blocking(move || serve(&pool, connection));
+    }
+
+    fn take_if_quick(&self) -> Option<Connection> {
+        let mut pool = self.0.lock();
+        if pool.last_was_quick { pool.idle.pop() } else { None }
+    }
+
+    fn give_back(&self, connection: Connection, took: Duration) {
+        let mut pool = self.0.lock();
+        pool.last_was_quick = took < QUICK;
+        if pool.waiting.is_empty() { pool.idle.push(connection) } else { self.serve_elsewhere(connection) }
     }
 }
 
 /// Keeps the connection, and its thread, for as long as reads wait.
 fn serve(pool: &Mutex<Pool>, connection: Connection) {
     loop {
-        let mut pool = pool.lock();
-        let Some(read) = pool.waiting.pop_front() else { return pool.idle.push(connection) };
-        drop(pool);
+        let mut locked = pool.lock();
+        let Some(read) = locked.waiting.pop_front() else { return locked.idle.push(connection) };
+        drop(locked);
+        let began = Instant::now();
         read(&connection);
+        pool.lock().last_was_quick = began.elapsed() < QUICK;
     }
 }
