@@ -3,8 +3,6 @@
 //! [`client`] calls a server with typed models, and [`proto`] is the gRPC API as generated.
 //! `ARCHITECTURE.md` describes the private modules.
 
-#![allow(dead_code, unused_imports)]
-
 mod backup;
 mod blobs;
 mod catalog;

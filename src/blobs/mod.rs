@@ -9,7 +9,7 @@ use bytes::Bytes;
 use chrono::SubsecRound;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 
-pub use containers::{Container, ContainerId};
+pub use containers::ContainerId;
 
 use crate::catalog::{Catalog, Context};
 use crate::model::{Error, ErrorKind, Result, Timestamp, excerpt};

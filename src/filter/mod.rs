@@ -17,6 +17,7 @@ pub struct FilterText {
 }
 
 impl FilterText {
+    #[cfg(test)]
     pub fn new(text: &str) -> Self {
         Self { text: text.to_owned(), parameters: Fields::new() }
     }

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use entity::{EncodedEntity, Header};
+pub use entity::Header;
 pub use entries::{Entry, EntryKind, owned_rows};
 
 use crate::model::{Key, Order, Property, Schema};

@@ -10,9 +10,11 @@ mod walk;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use apply::{Applied, ApplyOptions};
+pub use apply::ApplyOptions;
 pub use evolve::widens;
-pub use verify::{Report, Verify};
+#[cfg(test)]
+pub use verify::Report;
+pub use verify::Verify;
 
 use crate::catalog::{Catalog, Context};
 use crate::jobs::{Handler, Jobs};

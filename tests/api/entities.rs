@@ -100,7 +100,8 @@ on_both! {
         let things = Things(storage.serve().await);
         let shape = |id: &str| id.replace(|c| "23456789ABCDEFGHJKLMNPRTUVWXYZ".contains(c), "X");
         let digits = |id: &str| id.replace(|c: char| c.is_ascii_hexdigit(), "9");
-        let styles: [(_, &dyn Fn(&str) -> String, _); 6] = [
+        type Mask<'a> = &'a dyn Fn(&str) -> String;
+        let styles: [(_, Mask, _); 6] = [
             ("time_ordered", &shape, "XXXXXX-XXXXXX"),
             ("newest_first", &shape, "XXXXXX-XXXXXX"),
             ("short", &shape, "XXXXXX"),

@@ -57,7 +57,9 @@ on_both! {
         things.add("cheap", json!({"tags": ["a"], "price": "9.99"})).await;
         let by_price = |text| QueryRequest { order_by: vec!["price".into()], ..filtered(text) };
         assert!(!things.explain(by_price("contains(tags, 'a')")).await.sorts);
-        assert_eq!(things.pages(by_price("contains(tags, 'a')")).await.unwrap()[0].cost.unwrap().rows_read.min(3), 2);
+        let rows_read = async || things.pages(by_price("contains(tags, 'a')")).await.unwrap()[0].cost.unwrap().rows_read;
+        // Either call may also reread the schema.
+        assert_eq!(rows_read().await.min(rows_read().await), 2);
         assert_eq!(things.ids_of(by_price("contains(tags, 'a') or contains(tags, 'b')")).await, ["cheap", "dear"]);
         let tags: Vec<_> = (0..46).map(|number| number.to_string()).collect();
         assert_refused(things.write(create("c", json!({"tags": tags}))).await, "LIMIT_EXCEEDED", &["tags", "45"]);

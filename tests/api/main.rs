@@ -1,7 +1,5 @@
 //! The server and the command line, tested from outside. One binary, since each takes long to link.
 
-#![allow(dead_code, unused_macros)]
-
 #[macro_use]
 mod harness;
 mod proxy;

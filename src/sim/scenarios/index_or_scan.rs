@@ -73,7 +73,7 @@ async fn check(seed: u64, indexes: &[&str]) -> usize {
     world.apply(&schema).await.unwrap();
     let mut all = Vec::new();
     for number in 0..30 {
-        all.push(world.write(any_entity(&world, number, seed % 3 > 0)).await.unwrap());
+        all.push(world.write(any_entity(&world, number, !seed.is_multiple_of(3))).await.unwrap());
     }
     let mut narrowed = 0;
     for _ in 0..120 {
