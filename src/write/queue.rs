@@ -271,12 +271,12 @@ async fn send(mut lane: Lane, writes: Vec<Write>) -> (Lane, Vec<Write>, Result<S
     (lane, writes, sent)
 }
 
-/// Each write pays for its own rows, and the first for the rest, so that costs add up to the truth.
+/// Each write pays for its own rows, and the first caller's for the rest, so that costs add up to the truth.
 fn share_cost(mut cost: Cost, writes: &[Write]) {
-    for write in &writes[1..] {
+    for write in writes {
         let rows_written = cost.rows_written.min(write.operations.len() as u64);
         cost.rows_written -= rows_written;
         write.call.charge(Cost { rows_written, ..Cost::default() });
     }
-    writes[0].call.charge(cost);
+    writes.iter().find(|write| write.pace != Pace::Background).unwrap_or(&writes[0]).call.charge(cost);
 }

@@ -69,3 +69,13 @@ async fn a_query_reads_only_as_far_as_its_caller() {
     tokio::time::sleep(Duration::from_secs(1)).await;
     assert!(call.take_cost().rows_read <= 11);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_shared_with_background_work_is_charged_to_the_caller() {
+    let world = World::with(&products(1)).await;
+    let (engine, collection) = (world.engine(0), world.built().await);
+    world.create("a", product(1)).await.unwrap();
+    let look_up = Operation::Upsert(crate::layout::pending::look_up(&Key::new("", "a")));
+    let background = requests(engine.writer.send(&collection, "00", vec![look_up]));
+    assert_eq!(futures::join!(background, requests(world.create("b", product(2)))), (0.0, 1.0));
+}
