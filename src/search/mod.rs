@@ -122,16 +122,15 @@ impl Search {
         })?;
         let plan = Plan::new(Arc::clone(&collection), request.clone(), self.context.clock.now())?;
         let after = request.cursor.as_deref().map(|cursor| cursor::read(&plan, cursor)).transpose()?;
-        let matches = if has_keywords(&collection) {
-            keywords::find(table, &plan, &self.backlog(table).await?).await?
-        } else {
-            let snapshot = match request.allow_stale.then(|| self.segments.recent_snapshot(table)).flatten() {
-                Some(recent) => recent,
-                None => self.snapshot(table).await?,
-            };
-            segments::find(&self.context, &plan, snapshot).await?
+        if has_keywords(&collection) {
+            let matches = keywords::find(table, &plan, &self.backlog(table).await?).await?;
+            return compute(|| Results::new(self.context.clone(), plan, matches, after));
+        }
+        let snapshot = match request.allow_stale.then(|| self.segments.recent_snapshot(table)).flatten() {
+            Some(recent) => recent,
+            None => self.snapshot(table).await?,
         };
-        compute(|| Results::new(self.context.clone(), plan, matches, after))
+        segments::find(&self.context, plan, snapshot, after).await
     }
 
     async fn snapshot(&self, table: SearchTable<'_>) -> Result<Snapshot> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::model::Tenant;
@@ -19,9 +19,11 @@ pub struct Readers {
     tenants: Mutex<HashMap<Tenant, Weak<Semaphore>>>,
 }
 
-/// Ends when it is dropped, or by itself.
-pub struct Turn {
-    _holder: AbortOnDropHandle<()>,
+/// Ends when it is dropped or, if it is timed, by itself.
+#[expect(dead_code, reason = "each is held only to be dropped")]
+pub enum Turn {
+    Untimed([OwnedSemaphorePermit; 2]),
+    Timed(AbortOnDropHandle<()>),
 }
 
 impl Readers {
@@ -32,12 +34,16 @@ impl Readers {
 
     /// A tenant's own queue comes first, so that its backlog is never ahead of another tenant's read.
     pub async fn turn(&self, tenant: &Tenant) -> Turn {
-        let permits = (self.queue(tenant).acquire_owned().await, self.all.clone().acquire_owned().await);
-        let holder = tokio::spawn(async move {
+        let acquire = async |queue: Arc<Semaphore>| queue.acquire_owned().await.expect("it is never closed");
+        let permits = [acquire(self.queue(tenant)).await, acquire(Arc::clone(&self.all)).await];
+        // A timer's task wakes another thread, which takes as long as a small read. So an eighth of the turns go without.
+        if self.all.available_permits() * 4 >= self.per_tenant * 7 {
+            return Turn::Untimed(permits);
+        }
+        Turn::Timed(AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(LONGEST_TURN).await;
             drop(permits);
-        });
-        Turn { _holder: AbortOnDropHandle::new(holder) }
+        })))
     }
 
     fn queue(&self, tenant: &Tenant) -> Arc<Semaphore> {
@@ -66,5 +72,12 @@ mod tests {
         assert_eq!(turns.iter().map(|(_, waited)| *waited).collect::<Vec<_>>(), [0, 1, 2, 0]);
         drop(turns);
         assert_eq!(wait("busy").await.1, 2, "a turn that is dropped ends at once");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn turns_that_are_never_dropped_cannot_use_up_the_rest() {
+        let (readers, tenant) = (Readers::new(16), Tenant::new("stalled").unwrap());
+        let turns = join_all((0..100).map(|_| readers.turn(&tenant))).await;
+        assert_eq!(turns.iter().filter(|turn| matches!(turn, Turn::Untimed(_))).count(), 2);
     }
 }

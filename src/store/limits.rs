@@ -46,14 +46,11 @@ pub fn columns_wire_size(columns: &Columns) -> usize {
     columns.iter().map(|(name, cell)| 2 * name.len() + 40 + value_size(cell)).sum()
 }
 
+/// Without branches, so that it is vectorised. U+2028 and U+2029 start with 0xE2, and are sent as six-byte escapes.
 fn escaped_size(byte: u8) -> usize {
-    match byte {
-        0..0x20 => 6,
-        b'"' | b'\\' => 2,
-        // The first byte of U+2028 and U+2029, which are sent as six-byte escapes.
-        0xE2 => 4,
-        _ => 1,
-    }
+    usize::from(
+        1 + 5 * u8::from(byte < 0x20) + u8::from(byte == b'"') + u8::from(byte == b'\\') + 3 * u8::from(byte == 0xE2),
+    )
 }
 
 /// An upper bound on what one operation adds to a batch's HTTP body.

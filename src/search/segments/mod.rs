@@ -25,16 +25,19 @@ use self::manifest::Manifest;
 use self::query::Expansion;
 use self::rank::Ranker;
 use self::views::Views;
-use super::compute;
-use super::matches::Matches;
+use super::matches::Position;
 use super::plan::Plan;
 use super::table::SearchTable;
+use super::text::Pattern;
+use super::{Results, compute};
 use crate::catalog::Context;
 use crate::model::{Error, ErrorKind, Result};
 use crate::store::TableName;
 
 /// Files and manifest share a partition, so that a small change commits in one batch.
 const PARTITION: &str = "index";
+const LIGHT_WORDS: usize = 8;
+const LIGHT_POSTINGS: usize = 250_000;
 
 pub struct Segments {
     views: Views,
@@ -50,10 +53,27 @@ impl Segments {
     }
 }
 
-pub async fn find(context: &Context, plan: &Plan, snapshot: Snapshot) -> Result<Box<dyn Matches>> {
+pub async fn find(context: &Context, plan: Plan, snapshot: Snapshot, after: Option<Position>) -> Result<Results> {
     let expansion =
-        if plan.request.expand { expand::expansion(context, plan, &snapshot).await? } else { Expansion::new() };
-    Ok(Box::new(compute(|| Ranker::new(plan, snapshot, &expansion))?))
+        if plan.request.expand { expand::expansion(context, &plan, &snapshot).await? } else { Expansion::new() };
+    let is_light = is_light(&plan, &snapshot);
+    let rank = || {
+        let ranker = Ranker::new(&plan, snapshot, &expansion)?;
+        Results::new(context.clone(), plan, Box::new(ranker), after)
+    };
+    if is_light { rank() } else { compute(rank) }
+}
+
+/// Whether the search only walks a few short lists, and so takes less time than moving to another thread would.
+fn is_light(plan: &Plan, snapshot: &Snapshot) -> bool {
+    let request = &plan.request;
+    let clauses = || plan.wanted.iter().chain(&plan.optional).chain(&plan.excluded);
+    let documents: usize = snapshot.segments.iter().map(|segment| segment.alive().len()).sum();
+    let reads_records = plan.filter.is_some() || !plan.order.is_empty() || !request.facets.is_empty();
+    !(reads_records || request.expand || request.offset > 0)
+        && clauses().all(|clause| matches!(clause.pattern, Pattern::Word(_)))
+        && clauses().count() <= LIGHT_WORDS
+        && clauses().count().max(1) * documents <= LIGHT_POSTINGS
 }
 
 pub async fn collect_garbage(table: SearchTable<'_>) -> Result<()> {

@@ -51,7 +51,10 @@ impl Logging {
                 .with_tracer(provider.tracer("tabledex"))
                 .with_filter(filter_fn(|metadata| is_ours(metadata) && *metadata.level() <= Level::INFO))
         });
-        tracing_subscriber::registry().with(lines).with(traces).try_init()?;
+        // The registry would otherwise keep spans that no layer wants.
+        let is_traced = traces.is_some();
+        let needed = filter_fn(move |metadata| is_traced || !metadata.is_span());
+        tracing_subscriber::registry().with(lines).with(traces).with(needed).try_init()?;
         Ok(Self(provider))
     }
 
