@@ -20,14 +20,14 @@ need_micromamba() {
   chmod +x "$tools/micromamba/micromamba"
 }
 
-# Installs `name=version` packages from conda-forge.
+# Installs `name=version` packages from conda-forge, in a folder named after the first.
 need_conda() {
-  local prefix=$tools/${1/=/-}
-  if [[ ! -e $prefix/installed ]]; then
+  local prefix=$tools/${1%=*}
+  if [[ $(cat "$prefix/installed" 2>/dev/null) != "$*" ]]; then
     need_micromamba
     rm -rf "$prefix"
     micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
-    touch "$prefix/installed"
+    echo "$*" >"$prefix/installed"
   fi
   PATH=$prefix/bin:$PATH
 }

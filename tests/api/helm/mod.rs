@@ -14,7 +14,7 @@ use crate::harness::{Storage, command, eventually};
 use crate::operator::{Authority, NOTES, new_key, put_file, stderr_of_failure, stdout_of, stop};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/helm/tabledex");
-const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/kubernetes/bin");
+const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/kubernetes-server/bin");
 
 fn tool(name: &str) -> Command {
     let mut command = Command::new(Path::new(TOOLS).join(name));
