@@ -4,6 +4,8 @@ pub mod cells;
 pub mod control;
 mod entity;
 mod entries;
+#[cfg(test)]
+pub mod fixture;
 pub mod keys;
 pub mod pending;
 

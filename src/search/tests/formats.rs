@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::*;
-use crate::model::{FieldType, Value};
+use crate::layout::fixture::{Spelled, columns, spell};
 use crate::store::{Cell, Columns, IfMatch, Row};
 use crate::write::Expiry;
 
@@ -33,13 +33,8 @@ async fn format_1_is_read() {
             rig.edit(&row.partition, Operation::Delete(row.key, IfMatch::Any)).await;
         }
         for line in std::fs::read_to_string(fixture(layout)).unwrap().lines() {
-            let (partition, key, cells): (String, String, Vec<(String, FieldType, String)>) =
-                serde_json::from_str(line).unwrap();
-            let mut columns = Columns::new();
-            for (name, to, text) in cells {
-                crate::layout::cells::write(&mut columns, &name, &Value::parse(&text, to.kind).unwrap());
-            }
-            rig.edit(&partition, Operation::Upsert(Row::new(key, columns))).await;
+            let (partition, key, cells): (String, String, Spelled) = serde_json::from_str(line).unwrap();
+            rig.edit(&partition, Operation::Upsert(Row::new(key, columns(cells)))).await;
         }
 
         let cold = rig.replica(2).await;
@@ -56,23 +51,7 @@ async fn format_1_is_read() {
 #[ignore = "it writes the fixture of a new format, and never replaces one"]
 async fn write_fixtures() {
     for layout in LAYOUTS.into_iter().filter(|layout| !fixture(*layout).exists()) {
-        let line = |row: StoredRow| {
-            let cell = |(name, cell): (&String, &Cell)| {
-                let kind = match cell {
-                    Cell::Int32(_) => Kind::Int32,
-                    Cell::Int64(_) => Kind::Int64,
-                    Cell::DateTime(_) => Kind::Timestamp,
-                    Cell::Binary(_) => Kind::Bytes,
-                    _ => Kind::String,
-                };
-                json!([
-                    name,
-                    kind.name(),
-                    crate::layout::cells::read(&row.columns, name, kind.into()).unwrap().to_string()
-                ])
-            };
-            format!("{}\n", json!([row.partition, row.key, row.columns.iter().map(cell).collect::<Json>()]))
-        };
+        let line = |row: StoredRow| format!("{}\n", json!([row.partition, row.key, spell(&row.columns)]));
         std::fs::write(fixture(layout), stocked(layout).await.rows().await.into_iter().map(line).join("")).unwrap();
     }
 }

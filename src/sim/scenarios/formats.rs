@@ -7,10 +7,11 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::*;
-use crate::layout::{FORMAT, cells};
-use crate::model::{ErrorKind, FieldType, Kind, Schema, Value};
+use crate::layout::FORMAT;
+use crate::layout::fixture::{Spelled, columns, spell};
+use crate::model::{ErrorKind, Schema, Value};
 use crate::sim::{fields, schema};
-use crate::store::{Cell, Columns, Row, TableName};
+use crate::store::{Row, TableName};
 use crate::write::Expiry;
 
 const FIELDS: &str = "name:string+ignore_case+search+stored flag:bool small:int32 big:int64 ratio:double \
@@ -18,8 +19,8 @@ const FIELDS: &str = "name:string+ignore_case+search+stored flag:bool small:int3
 const INDEXES: [&str; 9] =
     ["unique partition, name", "flag", "small, big desc", "ratio", "price", "seen", "guid", "data", "tags"];
 
-/// A table, a partition, a key, and each column's name, type and text.
-type Line = (TableName, String, String, Vec<(String, FieldType, String)>);
+/// A table, a partition, a key, and the columns.
+type Line = (TableName, String, String, Spelled);
 
 fn fixture(format: i64) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/tables-format-{format}.jsonl"))
@@ -50,12 +51,8 @@ async fn opened(format: i64) -> World {
     let world = World::new(1, 0).await;
     for line in std::fs::read_to_string(fixture(format)).unwrap().lines() {
         let (table, partition, key, stored): Line = serde_json::from_str(line).unwrap();
-        let mut columns = Columns::new();
-        for (name, to, text) in stored {
-            cells::write(&mut columns, &name, &Value::parse(&text, to.kind).unwrap());
-        }
         world.network.store.create_table(&table).await.ok();
-        let insert = Operation::Insert(Row::new(key, columns));
+        let insert = Operation::Insert(Row::new(key, columns(stored)));
         world.network.store.commit(&Batch::new(&table, &partition, vec![insert])).await.unwrap();
     }
     world.add_replica().await;
@@ -116,27 +113,9 @@ async fn write_fixture() {
     let mut lines = Vec::new();
     for table in world.network.store.table_names() {
         for row in RowReader::new(&store, Scan::whole_table(&table)).collect().await.unwrap() {
-            let column = |(name, cell): (&String, &Cell)| {
-                let to = kind_of(cell).into();
-                (name.clone(), to, cells::read(&row.columns, name, to).unwrap().to_string())
-            };
-            let columns = row.columns.iter().map(column).collect();
-            let line: Line = (table.clone(), row.partition, row.key, columns);
+            let line: Line = (table.clone(), row.partition, row.key, spell(&row.columns));
             lines.push(json!(line));
         }
     }
     std::fs::write(fixture(FORMAT), lines.iter().join("\n") + "\n").unwrap();
-}
-
-fn kind_of(cell: &Cell) -> Kind {
-    match cell {
-        Cell::String(_) => Kind::String,
-        Cell::Bool(_) => Kind::Bool,
-        Cell::Int32(_) => Kind::Int32,
-        Cell::Int64(_) => Kind::Int64,
-        Cell::Double(_) => Kind::Double,
-        Cell::DateTime(_) => Kind::Timestamp,
-        Cell::Guid(_) => Kind::Uuid,
-        Cell::Binary(_) => Kind::Bytes,
-    }
 }
