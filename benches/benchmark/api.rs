@@ -11,6 +11,8 @@ use tabledex::proto::search_service_client::SearchServiceClient;
 use tabledex::proto::*;
 use tonic::Streaming;
 use tonic::transport::Channel;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 
 use crate::data::{ORDERS_PER_CUSTOMER, integer, text};
 use crate::server::Server;
@@ -38,6 +40,12 @@ impl Api {
         }
         ensure!(state.ready, "an index failed: {:?}", state.indexes);
         Ok(Self { channel: server.channel.clone(), name, table: state.table })
+    }
+
+    /// A health check, which passes through gRPC and none of Tabledex.
+    pub async fn nothing(&self) -> Result<()> {
+        HealthClient::new(self.channel.clone()).check(HealthCheckRequest::default()).await?;
+        Ok(())
     }
 
     pub async fn get(&self, id: &str) -> Result<()> {

@@ -112,8 +112,8 @@ impl Records {
     /// The record as a row, for an operation to go with a [`Records::swap`].
     pub fn row<T: Serialize>(&self, key: &str, value: &T) -> Row {
         let mut columns = Columns::from([
-            (FORMAT_COLUMN.to_owned(), Cell::Int64(FORMAT)),
-            (STAMP.to_owned(), Cell::String(self.context.random.token())),
+            (FORMAT_COLUMN.into(), Cell::Int64(FORMAT)),
+            (STAMP.into(), Cell::String(self.context.random.token())),
         ]);
         cells::write_text(&mut columns, JSON, &serde_json::json!(value).to_string());
         Row::new(key, columns)

@@ -34,7 +34,7 @@ impl TableLayout {
 
     /// Only the schema can tell ALTE's decimals from its integers.
     pub fn record(self, row: StoredRow, is_decimal: &dyn Fn(&str) -> bool) -> Result<Record> {
-        let mut columns = row.columns.into_iter().map(|(name, cell)| (name, value(cell))).collect();
+        let mut columns = row.columns.into_iter().map(|(name, cell)| (name.into(), value(cell))).collect();
         let (partition, id) = match self {
             Self::Plain if row.key.is_empty() => (row.partition.as_str(), EMPTY_ROW_KEY),
             Self::Plain => (row.partition.as_str(), row.key.as_str()),

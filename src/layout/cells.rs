@@ -2,6 +2,7 @@
 
 use bytes::{Bytes, BytesMut};
 use chrono::Datelike;
+use compact_str::{CompactString, format_compact};
 
 use crate::model::{FieldType, Kind, Result, Value};
 use crate::store::{Cell, Columns, limits};
@@ -23,7 +24,7 @@ pub fn write(columns: &mut Columns, column: &str, value: &Value) {
             return write_text(columns, column, &value.to_string());
         }
     };
-    columns.insert(column.to_owned(), cell);
+    columns.insert(column.into(), cell);
 }
 
 /// A column that someone retyped in Storage Explorer still reads, where nothing is lost.
@@ -92,6 +93,6 @@ fn chunks<'a>(columns: &'a Columns, column: &'a str) -> impl Iterator<Item = &'a
     (0..).map_while(move |number| columns.get(&chunk_name(column, number)))
 }
 
-fn chunk_name(column: &str, number: usize) -> String {
-    if number == 0 { column.to_owned() } else { format!("{column}__{number:02}") }
+fn chunk_name(column: &str, number: usize) -> CompactString {
+    if number == 0 { column.into() } else { format_compact!("{column}__{number:02}") }
 }

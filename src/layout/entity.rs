@@ -89,7 +89,7 @@ impl Layout {
         let copy = Arc::new(match entries.len() {
             0 => Columns::new(),
             copies if fits(copies + 2) => columns.clone(),
-            _ => header.into_iter().chain([(PARTIAL.to_owned(), Cell::Bool(true))]).collect(),
+            _ => header.into_iter().chain([(PARTIAL.into(), Cell::Bool(true))]).collect(),
         });
         let pending =
             self.search_since.map(|_| if fits(2) { pending::row(self, entity) } else { pending::look_up(&entity.key) });
@@ -158,8 +158,8 @@ impl Layout {
             cells::write(&mut columns, column, &entity.value(column));
         }
         cells::write(&mut columns, EXPIRES, &entity.times.expires.map_or(Value::Null, Value::Timestamp));
-        columns.insert(VERSION.to_owned(), Cell::String(entity.version.0.clone()));
-        columns.insert(SCHEMA.to_owned(), Cell::Int32(self.version.cast_signed()));
+        columns.insert(VERSION.into(), Cell::String(entity.version.0.clone()));
+        columns.insert(SCHEMA.into(), Cell::Int32(self.version.cast_signed()));
         columns
     }
 }

@@ -1,5 +1,7 @@
 //! A row's columns as the fixtures of stored formats spell them.
 
+use compact_str::CompactString;
+
 use super::cells;
 use crate::model::{FieldType, Kind, Value};
 use crate::store::{Cell, Columns};
@@ -8,9 +10,9 @@ use crate::store::{Cell, Columns};
 pub type Spelled = Vec<(String, FieldType, String)>;
 
 pub fn spell(columns: &Columns) -> Spelled {
-    let column = |(name, cell): (&String, &Cell)| {
+    let column = |(name, cell): (&CompactString, &Cell)| {
         let to = kind_of(cell).into();
-        (name.clone(), to, cells::read(columns, name, to).unwrap().to_string())
+        (name.to_string(), to, cells::read(columns, name, to).unwrap().to_string())
     };
     columns.iter().map(column).collect()
 }

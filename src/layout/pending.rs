@@ -41,13 +41,17 @@ pub fn look_up(key: &Key) -> Row {
     marked(key, PARTIAL)
 }
 
+pub fn is_look_up(row: &StoredRow) -> bool {
+    row.columns.contains_key(PARTIAL)
+}
+
 pub fn read(layout: &Layout, row: &StoredRow) -> Result<Pending> {
     let key = row.key.strip_prefix(PREFIX).and_then(keys::decode_key);
     let key = key.ok_or_else(|| ErrorKind::Damaged.because(format!("row {} names no entity", row.key)))?;
     if row.columns.contains_key(DELETED) {
         return Ok(Pending::Deleted(key));
     }
-    if row.columns.contains_key(PARTIAL) {
+    if is_look_up(row) {
         return Ok(Pending::LookUp(key));
     }
     match layout.decode(row) {
@@ -58,7 +62,7 @@ pub fn read(layout: &Layout, row: &StoredRow) -> Result<Pending> {
 }
 
 fn marked(key: &Key, mark: &str) -> Row {
-    Row::new(row_key(key), Columns::from([(mark.to_owned(), Cell::Bool(true))]))
+    Row::new(row_key(key), Columns::from([(mark.into(), Cell::Bool(true))]))
 }
 
 fn row_key(key: &Key) -> String {

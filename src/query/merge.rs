@@ -44,6 +44,10 @@ impl Merge {
     }
 
     pub async fn next(&mut self) -> Result<Option<Match>> {
+        // A lone reader has nothing to be merged with.
+        if let ([(_, only)], true) = (&mut self.behind[..], self.heads.is_empty()) {
+            return only.next().await;
+        }
         let found = try_join_all(self.behind.iter_mut().map(|(_, scan)| scan.next())).await?;
         for ((number, scan), head) in self.behind.drain(..).zip(found) {
             self.heads.extend(head.map(|(position, entity)| ((position, number), (entity, scan))));

@@ -153,11 +153,7 @@ impl Backlog {
 }
 
 fn weight(row: &StoredRow) -> usize {
-    if row.columns == *pending::look_up(&Key::default()).columns {
-        LOOK_UP_BYTES
-    } else {
-        limits::columns_size(&row.columns)
-    }
+    if pending::is_look_up(row) { LOOK_UP_BYTES } else { limits::columns_size(&row.columns) }
 }
 
 /// The highest floor of any shard.

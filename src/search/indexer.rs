@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 use super::table::SearchTable;
 use super::{Search, backlog, has_keywords, keywords};
 use crate::model::{CollectionId, ErrorKind, Result};
 use crate::store::{Backoff, Call, TableName};
 
-/// How long the indexer lets writes gather, and so the most often that it commits.
+/// How long the indexer lets writes gather after the first, and so the most often that it commits.
 const GATHER: Duration = Duration::from_secs(1);
 /// After this many failures in a row, each with twice the pause, the work waits for a write or a search.
 const FAILURES: u32 = 6;
@@ -70,25 +70,24 @@ impl Search {
     }
 
     async fn keep_up(self: Arc<Self>, id: CollectionId) {
-        let mut failures = 0;
+        let (mut failures, mut since) = (0, Instant::now());
         loop {
-            sleep(self.context.random.jitter(GATHER * 2_u32.pow(failures))).await;
+            sleep_until(since + self.context.random.jitter(GATHER * 2_u32.pow(failures))).await;
             self.indexers.awake.lock().entry(id.clone()).and_modify(|waiting| waiting.again = None);
             match self.index(&id).await {
                 Err(error) if error.kind != ErrorKind::CollectionNotFound => {
                     tracing::warn!(%id, %error, "indexing failed");
                     if failures < FAILURES {
-                        failures += 1;
+                        (failures, since) = (failures + 1, Instant::now());
                         continue;
                     }
                 }
                 _ => failures = 0,
             }
             let mut awake = self.indexers.awake.lock();
-            match awake.remove(&id).and_then(|waiting| waiting.again) {
-                Some(since) => awake.insert(id.clone(), Waiting { since, again: None }),
-                None => return,
-            };
+            let Some(again) = awake.remove(&id).and_then(|waiting| waiting.again) else { return };
+            since = again;
+            awake.insert(id.clone(), Waiting { since, again: None });
         }
     }
 

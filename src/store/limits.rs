@@ -39,18 +39,19 @@ pub fn utf16_len(text: &str) -> usize {
 /// An upper bound on what the columns take as JSON, with escapes, base64 and type annotations.
 pub fn columns_wire_size(columns: &Columns) -> usize {
     let value_size = |cell: &Cell| match cell {
-        Cell::String(text) => text.bytes().map(escaped_size).sum(),
+        Cell::String(text) => text.as_bytes().chunks(32).map(escaped_size).sum(),
         Cell::Binary(bytes) => bytes.len().div_ceil(3) * 4,
         _ => 40,
     };
     columns.iter().map(|(name, cell)| 2 * name.len() + 40 + value_size(cell)).sum()
 }
 
-/// Without branches, so that it is vectorised. U+2028 and U+2029 start with 0xE2, and are sent as six-byte escapes.
-fn escaped_size(byte: u8) -> usize {
-    usize::from(
-        1 + 5 * u8::from(byte < 0x20) + u8::from(byte == b'"') + u8::from(byte == b'\\') + 3 * u8::from(byte == 0xE2),
-    )
+/// Adds up a short run in one byte and without branches, so that it is vectorised.
+/// U+2028 and U+2029 start with 0xE2, and are sent as six-byte escapes.
+fn escaped_size(run: &[u8]) -> usize {
+    let added =
+        |&byte: &u8| 5 * u8::from(byte < 0x20) + u8::from(byte == b'"' || byte == b'\\') + 3 * u8::from(byte == 0xE2);
+    run.len() + usize::from(run.iter().map(added).sum::<u8>())
 }
 
 /// An upper bound on what one operation adds to a batch's HTTP body.

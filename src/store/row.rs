@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
+use compact_str::CompactString;
 use uuid::Uuid;
 
 /// One property value, in the Table service's own types.
@@ -22,8 +23,9 @@ pub enum Cell {
     Binary(Bytes),
 }
 
-/// A row's own properties: never `PartitionKey`, `RowKey` or `Timestamp`.
-pub type Columns = BTreeMap<String, Cell>;
+/// A row's own properties: never `PartitionKey`, `RowKey` or `Timestamp`. Most names are short enough to
+/// need no allocation.
+pub type Columns = BTreeMap<CompactString, Cell>;
 
 /// A row to write. The batch names its partition.
 #[derive(Debug, Clone, PartialEq)]

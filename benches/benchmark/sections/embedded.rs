@@ -11,7 +11,7 @@ use crate::data::{self, Notes, Order};
 use crate::peers::postgres::{Caller, Indexing, Postgres};
 use crate::report::{Goal, Row};
 use crate::server::Server;
-use crate::timing::compare;
+use crate::timing::{Speed, compare};
 
 const MANY: usize = 32;
 
@@ -47,9 +47,17 @@ pub async fn run(settings: &Settings) -> Result<Vec<Row>> {
     }
 
     let name = postgres.name()?;
-    let rows = speeds.into_iter().map(|(work, callers, [ours, theirs])| {
-        let work = format!("{work}, {callers} caller{}", if callers == 1 { "" } else { "s" });
-        Row::new(work, ours.per_second, "calls/s").against(&name, theirs.per_second).goal(Goal::AtLeastTimes(1.0))
-    });
-    Ok(rows.collect())
+    let row = |work, callers, ours: Speed| {
+        Row::new(format!("{work}, {callers} caller{}", if callers == 1 { "" } else { "s" }), ours.per_second, "calls/s")
+    };
+    let mut rows = Vec::new();
+    for (work, callers, [ours, theirs]) in speeds {
+        rows.push(row(work, callers, ours).against(&name, theirs.per_second).goal(Goal::AtLeastTimes(1.0)));
+    }
+    for callers in [1, MANY] {
+        let their_get = async |caller: usize| theirs[caller].get(&id()).await;
+        let [ours, theirs] = compare(settings.round, callers, async |_| api.nothing().await, their_get).await?;
+        rows.push(row("an empty call", callers, ours).against(format!("{name}, get"), theirs.per_second));
+    }
+    Ok(rows)
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use tantivy::directory::error::{DeleteError, OpenReadError, OpenWriteError};
-use tantivy::directory::{FileHandle, OwnedBytes, RamDirectory, WatchCallback, WatchHandle, WritePtr};
+use tantivy::directory::{FileHandle, OwnedBytes, WatchCallback, WatchHandle, WritePtr};
 use tantivy::index::{SegmentComponent, SegmentId};
 use tantivy::{Directory, Index, IndexMeta};
 
@@ -32,17 +32,13 @@ struct Contents {
     parts: Vec<(String, usize)>,
 }
 
-/// Packs the one segment of an index that was written to `directory`.
-pub fn pack(index: &Index, directory: &RamDirectory) -> tantivy::Result<OwnedBytes> {
-    let mut bytes = Vec::with_capacity(directory.total_mem_usage());
-    let mut contents = Contents { documents: 0, parts: Vec::new() };
-    for segment in index.searchable_segment_metas()? {
-        contents.documents = segment.max_doc();
-        for path in COMPONENTS.map(|component| segment.relative_path(component)) {
-            let part = directory.open_read(&path)?.read_bytes()?;
-            contents.parts.push((extension(&path).to_owned(), part.len()));
-            bytes.extend_from_slice(&part);
-        }
+pub fn pack(segment: &tantivy::Segment, documents: u32) -> tantivy::Result<OwnedBytes> {
+    let (mut bytes, mut contents) = (Vec::new(), Contents { documents, parts: Vec::new() });
+    for path in COMPONENTS.map(|component| segment.relative_path(component)) {
+        // Unlike `open_read`, this keeps the footer that names tantivy's format.
+        let part = segment.index().directory().atomic_read(&path)?;
+        contents.parts.push((extension(&path).to_owned(), part.len()));
+        bytes.extend_from_slice(&part);
     }
     let contents = serde_json::to_vec(&contents)?;
     bytes.extend_from_slice(&contents);

@@ -8,7 +8,6 @@ use tantivy::schema::{self, IndexRecordOption, Schema, TextFieldIndexing, TextOp
 use tantivy::{IndexSettings, TantivyDocument, Term};
 
 use super::super::document;
-use super::super::text::Analyzer;
 use crate::layout::Layout;
 use crate::model::{Entity, Field, Key, Kind, Value};
 
@@ -103,25 +102,10 @@ impl Record {
     }
 }
 
-pub fn encode(layout: &Layout, key: &str, entity: &Entity, analyzer: &mut Analyzer) -> TantivyDocument {
+/// All of the entity's document but its words, which [`Postings`](super::postings::Postings) takes.
+pub fn encode(layout: &Layout, key: &str, entity: &Entity) -> TantivyDocument {
     let mut encoded = TantivyDocument::new();
     encoded.add_bytes(KEY, key.as_bytes());
-    for field in document::searched_fields(layout) {
-        let tag = format!("{TAG}{} ", layout.columns[&field.name]);
-        for text in document::texts(entity, field) {
-            let [mut stems, mut field_stems, mut field_words] = [const { String::new() }; 3];
-            for word in analyzer.words(&text) {
-                stems.extend([&word.stem, " "]);
-                field_stems.extend([&*word.stem, &tag]);
-                field_words.extend([word.folded.as_str(), &tag]);
-            }
-            for _ in 0..field.weight {
-                encoded.add_text(STEMS, &stems);
-            }
-            encoded.add_text(FIELD_STEMS, field_stems);
-            encoded.add_text(FIELD_WORDS, field_words);
-        }
-    }
     if let Some(expires) = entity.times.expires {
         encoded.add_i64(EXPIRES, expires.timestamp_micros());
     }

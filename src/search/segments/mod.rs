@@ -10,6 +10,7 @@ mod format;
 mod loose;
 mod manifest;
 mod merge;
+mod postings;
 mod query;
 mod rank;
 mod segment;

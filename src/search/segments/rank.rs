@@ -101,7 +101,10 @@ impl Matches for Ranker {
         for (number, segment) in self.snapshot.segments.iter().enumerate() {
             let last = best.get(count - 1).filter(|_| plan.order.is_empty());
             let least = last.map_or(f32::MIN, |last| last.position.score);
-            best.append(&mut with_keys(segment, number, self.candidates(plan, segment, after, count, least)?)?);
+            for (Position { order, score, key }, document) in self.candidates(plan, segment, after, count, least)? {
+                let position = Position { order, score, key: segment.key(key)? };
+                best.push(Ranked { position, address: (number, document) });
+            }
             best.sort_by(|a, b| a.position.compare(&b.position));
             best.truncate(count);
         }
@@ -167,19 +170,4 @@ fn start_within(segment: &Segment, after: &Position) -> tantivy::Result<Position
         Bound::Unbounded => 0,
     };
     Ok(Position { order: after.order.clone(), score: after.score, key })
-}
-
-fn with_keys(segment: &Segment, number: usize, mut candidates: Vec<Candidate>) -> tantivy::Result<Vec<Ranked>> {
-    candidates.sort_unstable_by_key(|(position, _)| position.key);
-    let ranks = candidates.iter().map(|(position, _)| position.key).collect_vec();
-    let mut keys = Vec::with_capacity(ranks.len());
-    segment
-        .keys()
-        .dictionary()
-        .sorted_ords_to_term_cb(&ranks, |key| keys.push(String::from_utf8_lossy(key).into_owned()))?;
-    let ranked = |((Position { order, score, .. }, document), key): (Candidate, String)| Ranked {
-        position: Position { order, score, key },
-        address: (number, document),
-    };
-    Ok(candidates.into_iter().zip(keys).map(ranked).collect())
 }

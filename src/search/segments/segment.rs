@@ -8,25 +8,22 @@ use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use prost::Message;
 use tantivy::columnar::{BytesColumn, Column};
-use tantivy::directory::{OwnedBytes, RamDirectory};
-use tantivy::fastfield::AliveBitSet;
+use tantivy::directory::{OwnedBytes, RamDirectory, TerminatingWrite};
+use tantivy::fastfield::{AliveBitSet, FastFieldsWriter};
+use tantivy::index::SegmentComponent;
 use tantivy::indexer::merge_filtered_segments;
 use tantivy::query::Weight;
 use tantivy::schema::{IndexRecordOption, Value};
-use tantivy::store::StoreReader;
+use tantivy::store::{StoreReader, StoreWriter};
+use tantivy::tokenizer::TokenizerManager;
 use tantivy::{BitSet, DocId, DocSet, Index, SegmentReader, TantivyDocument, Term};
 
 use super::super::backlog::Change;
-use super::super::text::Analyzer;
 use super::bundle;
 use super::format::{self, Record};
+use super::postings::Postings;
 use crate::layout::Layout;
 use crate::model::Timestamp;
-
-/// It only sizes tantivy's first hash table.
-const MEMORY_PER_ENTITY: usize = 16 * 1024;
-const LEAST_MEMORY: usize = 256 * 1024;
-const MOST_MEMORY: usize = 16 * 1024 * 1024;
 
 struct Opened {
     bytes: OwnedBytes,
@@ -47,6 +44,9 @@ impl Segment {
         let segment = bundle::unpack(bytes.clone())?;
         let reader = SegmentReader::open(&segment)?;
         let keys = reader.fast_fields().bytes(format::KEY_COLUMN)?.ok_or_else(|| invalid("a segment has no keys"))?;
+        if keys.num_terms() != reader.inverted_index(format::KEY)?.terms().num_terms() {
+            return Err(invalid("a segment's two lists of keys differ").into());
+        }
         let expires = reader.fast_fields().column_opt(format::EXPIRES_COLUMN)?;
         let expires = expires.filter(|column: &Column<i64>| column.values.num_vals() > 0);
         let alive = Arc::new(BitSet::with_max_value_and_full(reader.max_doc()));
@@ -55,20 +55,30 @@ impl Segment {
 
     /// `None` where every change is a removal.
     pub fn build(layout: &Layout, changes: &[Change]) -> tantivy::Result<Option<Self>> {
-        if changes.iter().all(|change| change.entity.is_none()) {
+        let entities = changes.iter().filter_map(|change| Some((change.key.as_str(), change.entity.as_ref()?)));
+        if entities.clone().next().is_none() {
             return Ok(None);
         }
-        let directory = RamDirectory::create();
-        let memory = (changes.len() * MEMORY_PER_ENTITY).clamp(LEAST_MEMORY, MOST_MEMORY);
-        let builder = Index::builder().schema(format::SCHEMA.clone()).settings(format::settings());
-        let mut writer = builder.single_segment_index_writer(directory.clone(), memory)?;
-        let mut analyzer = Analyzer::new(&layout.schema.language);
-        for Change { key, entity, .. } in changes {
-            if let Some(entity) = entity {
-                writer.add_document(format::encode(layout, key, entity, &mut analyzer))?;
-            }
+        let settings = format::settings();
+        let segment = Index::create_in_ram(format::SCHEMA.clone()).new_segment();
+        let store_file = segment.open_write(SegmentComponent::Store)?;
+        let mut store =
+            StoreWriter::new(store_file, settings.docstore_compression, settings.docstore_blocksize, false)?;
+        let mut columns =
+            FastFieldsWriter::from_schema_and_tokenizer_manager(&format::SCHEMA, TokenizerManager::new())?;
+        let mut postings = Postings::new(layout);
+        for (key, entity) in entities.clone() {
+            let document = format::encode(layout, key, entity);
+            store.store(&document, &format::SCHEMA)?;
+            columns.add_document(&document)?;
+            postings.add(key, entity);
         }
-        Self::open(bundle::pack(&writer.finalize()?, &directory)?).map(Some)
+        store.close()?;
+        let mut columns_file = segment.open_write(SegmentComponent::FastFields)?;
+        columns.serialize(&mut columns_file, None)?;
+        columns_file.terminate()?;
+        postings.write(&segment)?;
+        Self::open(bundle::pack(&segment, entities.count() as u32)?).map(Some)
     }
 
     /// One segment with what is alive in these.
@@ -80,9 +90,9 @@ impl Segment {
             Ok(source.has_deletions().then(|| AliveBitSet::open(OwnedBytes::new(bytes))))
         };
         let alive = sources.iter().map(alive).collect::<io::Result<_>>()?;
-        let directory = RamDirectory::create();
-        let index = merge_filtered_segments(&segments, format::settings(), alive, directory.clone())?;
-        Self::open(bundle::pack(&index, &directory)?)
+        let index = merge_filtered_segments(&segments, format::settings(), alive, RamDirectory::create())?;
+        let merged = index.searchable_segments()?.pop().ok_or_else(|| invalid("a merge left no segment"))?;
+        Self::open(bundle::pack(&merged, merged.meta().max_doc())?)
     }
 
     pub fn bytes(&self) -> &OwnedBytes {
@@ -96,6 +106,13 @@ impl Segment {
     /// Each document's key, as a number that sorts as the key does.
     pub fn keys(&self) -> &BytesColumn {
         &self.opened.keys
+    }
+
+    /// The key with this number. The terms have the same keys as the column, and find one far sooner.
+    pub fn key(&self, number: u64) -> tantivy::Result<String> {
+        let mut key = Vec::new();
+        self.reader().inverted_index(format::KEY)?.terms().ord_to_term(number, &mut key)?;
+        Ok(String::from_utf8(key).map_err(invalid)?)
     }
 
     pub fn records(&self) -> tantivy::Result<Records> {

@@ -1,5 +1,6 @@
 //! Splits, folds and stems text in a collection's language.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -56,7 +57,7 @@ impl Analyzer {
 
     pub fn words(&mut self, text: &str) -> Vec<Word> {
         let word = |(span, shape): (Range<usize>, Shape)| {
-            let folded = fold(&text[span.clone()]);
+            let folded = fold(&text[span.clone()]).into_owned();
             (!folded.is_empty()).then(|| Word { span, stem: self.stem(&folded), folded, shape })
         };
         split(text).into_iter().filter_map(word).collect()
@@ -67,15 +68,20 @@ impl Analyzer {
         if let Some(stem) = self.stems.get(folded) {
             return Arc::clone(stem);
         }
-        let stemmed = self.stemmer.as_mut().zip(self.language).and_then(|(stemmer, language)| {
-            stemmer.token_stream(&with_accents(folded, language)).next().map(|token| fold(&token.text))
-        });
-        let stem: Arc<str> = stemmed.as_deref().filter(|stem| !stem.is_empty()).unwrap_or(folded).into();
+        let stem = self.stem_afresh(folded);
         if self.stems.len() == REMEMBERED_STEMS {
             self.stems.clear();
         }
         self.stems.insert(folded.to_owned(), Arc::clone(&stem));
         stem
+    }
+
+    /// For a word that will not come again, and so is not worth remembering.
+    pub fn stem_afresh(&mut self, folded: &str) -> Arc<str> {
+        let stemmed = self.stemmer.as_mut().zip(self.language).and_then(|(stemmer, language)| {
+            stemmer.token_stream(&with_accents(folded, language)).next().map(|token| Arc::from(fold(&token.text)))
+        });
+        stemmed.filter(|stem: &Arc<str>| !stem.is_empty()).unwrap_or_else(|| folded.into())
     }
 
     /// The role of a word as it was written.
@@ -93,6 +99,11 @@ impl Analyzer {
             Role::Content
         }
     }
+}
+
+/// The same words as [`Analyzer::words`] finds, before stemming.
+pub fn folded_words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    split(text).into_iter().map(|(span, _)| fold(&text[span])).filter(|folded| !folded.is_empty())
 }
 
 fn stemmed_language(name: &str) -> Option<Language> {

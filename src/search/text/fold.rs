@@ -1,5 +1,7 @@
 //! One spelling for words that differ only in case, accents or width. It is part of the stored format.
 
+use std::borrow::Cow;
+
 use unicode_normalization::UnicodeNormalization;
 
 use crate::model::fold_case;
@@ -7,11 +9,14 @@ use crate::model::fold_case;
 /// Longer words are cut, in entities and in searches alike.
 const WORD_BYTES: usize = 96;
 
-pub fn fold(word: &str) -> String {
+pub fn fold(word: &str) -> Cow<'_, str> {
+    if word.len() <= WORD_BYTES && word.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        return word.into();
+    }
     let mut folded = if word.is_ascii() { word.to_ascii_lowercase() } else { fold_unicode(word) };
     let end = (0..=WORD_BYTES.min(folded.len())).rfind(|end| folded.is_char_boundary(*end));
     folded.truncate(end.unwrap_or_default());
-    folded
+    folded.into()
 }
 
 fn fold_unicode(word: &str) -> String {

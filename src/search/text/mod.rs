@@ -9,7 +9,7 @@ mod split;
 mod syntax;
 mod variants;
 
-pub use analyzer::{Analyzer, Role, Word};
+pub use analyzer::{Analyzer, Role, Word, folded_words};
 pub use highlight::highlight;
 pub use markup::plain_text;
 pub use syntax::{Clause, Pattern, Reading, parse};

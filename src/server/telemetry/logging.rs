@@ -43,7 +43,7 @@ impl Logging {
             Format::Json => lines.json().flatten_event(true).boxed(),
         };
         let wanted = EnvFilter::try_new(&settings.log).context("--log")?;
-        let lines = lines.with_filter(wanted.and(filter_fn(|metadata| !metadata.is_span() && is_safe(metadata))));
+        let lines = lines.with_filter(wanted.and(filter_fn(|metadata| !metadata.is_span())));
 
         let provider = settings.otlp_endpoint.map(tracer_provider).transpose().context("--otlp-endpoint")?;
         let traces = provider.as_ref().map(|provider| {
@@ -51,9 +51,9 @@ impl Logging {
                 .with_tracer(provider.tracer("tabledex"))
                 .with_filter(filter_fn(|metadata| is_ours(metadata) && *metadata.level() <= Level::INFO))
         });
-        // The registry would otherwise keep spans that no layer wants.
+        // Only a filter over all layers switches a call site off, and keeps the registry from storing its spans.
         let is_traced = traces.is_some();
-        let needed = filter_fn(move |metadata| is_traced || !metadata.is_span());
+        let needed = filter_fn(move |metadata| is_safe(metadata) && (is_traced || !metadata.is_span()));
         tracing_subscriber::registry().with(lines).with(traces).with(needed).try_init()?;
         Ok(Self(provider))
     }

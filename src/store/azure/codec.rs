@@ -18,7 +18,7 @@ pub fn encode(partition: &str, row: &Row) -> String {
     for (name, cell) in row.columns.iter() {
         let (edm_type, value) = encode_cell(cell);
         object.extend(edm_type.map(|edm_type| (format!("{name}{TYPE_SUFFIX}"), edm_type.into())));
-        object.insert(name.clone(), value);
+        object.insert(name.to_string(), value);
     }
     // Azurite takes these two for the end of a line in a batch.
     Value::Object(object).to_string().replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029")
@@ -59,7 +59,7 @@ pub fn decode(object: &Map<String, Value>) -> StoreResult<StoredRow> {
         }
         let edm_type = object.get(&format!("{name}{TYPE_SUFFIX}")).and_then(Value::as_str);
         let mistyped = || StoreError::Refused(format!("column {} is not of its stated type", excerpt(name)));
-        columns.insert(name.clone(), decode_cell(edm_type, value).ok_or_else(mistyped)?);
+        columns.insert(name.into(), decode_cell(edm_type, value).ok_or_else(mistyped)?);
     }
     Ok(StoredRow { partition: text("PartitionKey")?, key: text("RowKey")?, etag: ETag(text("odata.etag")?), columns })
 }

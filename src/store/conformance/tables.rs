@@ -74,7 +74,7 @@ pub fn every_kind_of_cell() -> Columns {
         .chain([i64::MIN, 1, 9_007_199_254_740_993, i64::MAX].map(Cell::Int64))
         .chain([Uuid::nil(), Uuid::from_u128(0x0123_4567_89ab_cdef_0123_4567_89ab_cdef)].map(Cell::Guid))
         .chain([Bytes::new(), (0..=255).collect()].map(Cell::Binary));
-    cells.enumerate().map(|(position, cell)| (format!("c{position:02}"), cell)).collect()
+    cells.enumerate().map(|(position, cell)| (format!("c{position:02}").into(), cell)).collect()
 }
 
 pub async fn every_value_reads_back(subject: &Subject) {
@@ -255,8 +255,9 @@ pub async fn the_largest_rows_and_batches_fit(subject: &Subject) {
         0 => Cell::Binary(vec![position; limits::CELL_BYTES].into()),
         _ => Cell::String("😀".repeat(limits::CELL_BYTES / 4)),
     };
-    let large: Columns = (0..16).map(|position| (format!("c{position}"), cell(position))).collect();
-    let wide: Columns = (0..limits::ROW_COLUMNS).map(|position| (format!("c{position}"), Cell::Int64(1))).collect();
+    let large: Columns = (0..16).map(|position| (format!("c{position}").into(), cell(position))).collect();
+    let wide: Columns =
+        (0..limits::ROW_COLUMNS).map(|position| (format!("c{position}").into(), Cell::Int64(1))).collect();
     let mut operations = vec![Insert(Row::new("large", large.clone())), Insert(Row::new("wide", wide.clone()))];
     operations.extend((2..limits::BATCH_OPERATIONS).map(|position| Insert(row(&position.to_string(), 1))));
     assert_eq!(subject.commit(operations).await.unwrap().len(), limits::BATCH_OPERATIONS);

@@ -57,7 +57,7 @@ pub fn decode(mut input: &[u8], select: Option<&[&str]>) -> StoreResult<Columns>
         let damaged = || StoreError::Refused("a row of the embedded store is damaged".into());
         let (name, cell) = column(&mut input).ok_or_else(damaged)?;
         if select.is_none_or(|select| select.contains(&name)) {
-            columns.insert(name.to_owned(), cell);
+            columns.insert(name.into(), cell);
         }
     }
     Ok(columns)

@@ -118,7 +118,10 @@ async fn what_azure_would_refuse_is_never_sent() {
     let one = |name: &str, cell| vec![Row::new("a", Columns::from([(name.into(), cell)]))];
     let time = |text: &str| one("t", Cell::DateTime(text.parse().unwrap()));
     let filled = |key: &str, count: usize, size: usize| {
-        Row::new(key, Columns::from_iter((0..count).map(|n| (format!("c{n}"), Cell::Binary(vec![0; size].into())))))
+        Row::new(
+            key,
+            Columns::from_iter((0..count).map(|n| (format!("c{n}").into(), Cell::Binary(vec![0; size].into())))),
+        )
     };
     let cases = [
         (vec![], "0 operations"),
