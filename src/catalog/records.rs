@@ -111,7 +111,7 @@ impl Records {
 
     /// The record as a row, for an operation to go with a [`Records::swap`].
     pub fn row<T: Serialize>(&self, key: &str, value: &T) -> Row {
-        let mut columns = Columns::from([
+        let mut columns = Columns::from_iter([
             (FORMAT_COLUMN.into(), Cell::Int64(FORMAT)),
             (STAMP.into(), Cell::String(self.context.random.token())),
         ]);

@@ -25,7 +25,7 @@ pub fn fence(layout_version: u32) -> Row {
 
 pub fn receipt(lane: &str, sequence: i64, now: Timestamp) -> Row {
     let columns = [(SEQUENCE.into(), Cell::Int64(sequence)), (WRITTEN.into(), Cell::DateTime(now))];
-    Row::new(format!("{RECEIPTS}{lane}"), Columns::from(columns))
+    Row::new(format!("{RECEIPTS}{lane}"), Columns::from_iter(columns))
 }
 
 /// The number of the last batch that the receipt's lane committed.
@@ -34,7 +34,7 @@ pub fn receipt_sequence(row: &StoredRow) -> Option<i64> {
 }
 
 pub fn search_floor(generation: i64) -> Row {
-    Row::new(SEARCH_FLOOR, Columns::from([(GENERATION.into(), Cell::Int64(generation))]))
+    Row::new(SEARCH_FLOOR, Columns::from_iter([(GENERATION.into(), Cell::Int64(generation))]))
 }
 
 pub fn search_floor_generation(row: &StoredRow) -> i64 {
@@ -72,7 +72,7 @@ impl RequestRecord {
     }
 
     pub fn to_row(&self, request_id: &str, now: Timestamp) -> Row {
-        let mut columns = Columns::from([(WRITTEN.into(), Cell::DateTime(now))]);
+        let mut columns = Columns::from_iter([(WRITTEN.into(), Cell::DateTime(now))]);
         cells::write_text(&mut columns, OUTCOME, &serde_json::json!(self).to_string());
         Row::new(Self::row_key(request_id), columns)
     }

@@ -21,6 +21,8 @@ const VERSION: &str = "_version";
 const SCHEMA: &str = "_schema";
 /// Marks a copy that leaves the fields out. Its reader fetches the entity.
 pub(super) const PARTIAL: &str = "_partial";
+/// How many of these a row usually has, with its list of index rows.
+const OWN_COLUMNS: usize = 7;
 
 /// All but the fields: what an entity's row and every copy of it carry.
 #[derive(Debug, Clone, PartialEq)]
@@ -81,15 +83,18 @@ impl Layout {
     pub fn encode(&self, entity: &Entity, entries: Vec<Entry>) -> Result<EncodedEntity> {
         let mut columns = self.field_columns(entity, |_| true);
         check_size(entity, &columns)?;
-        let header = self.header_columns(entity);
-        columns.extend(header.clone());
+        self.write_header(&mut columns, entity);
 
         let wire_size = limits::columns_wire_size(&columns);
         let fits = |rows: usize| rows * wire_size <= COPIES_WIRE_BYTES;
         let copy = Arc::new(match entries.len() {
             0 => Columns::new(),
             copies if fits(copies + 2) => columns.clone(),
-            _ => header.into_iter().chain([(PARTIAL.into(), Cell::Bool(true))]).collect(),
+            _ => {
+                let mut partial = Columns::from_iter([(PARTIAL.into(), Cell::Bool(true))]);
+                self.write_header(&mut partial, entity);
+                partial
+            }
         });
         let pending =
             self.search_since.map(|_| if fits(2) { pending::row(self, entity) } else { pending::look_up(&entity.key) });
@@ -142,8 +147,9 @@ impl Layout {
 
     /// The columns of the entity's fields that `wanted` picks.
     pub fn field_columns(&self, entity: &Entity, wanted: impl Fn(&Field) -> bool) -> Columns {
-        let mut columns = Columns::new();
-        for field in self.schema.fields.iter().filter(|field| wanted(field)) {
+        let fields = self.schema.fields.iter().filter(|field| wanted(field));
+        let mut columns = Columns::with_capacity(fields.clone().count().min(entity.fields.len()) + OWN_COLUMNS);
+        for field in fields {
             if let Some(value) = entity.fields.get(&field.name) {
                 cells::write(&mut columns, &self.columns[&field.name], value);
             }
@@ -151,16 +157,14 @@ impl Layout {
         columns
     }
 
-    /// The columns that [`Header::read`] reads.
-    pub fn header_columns(&self, entity: &Entity) -> Columns {
-        let mut columns = Columns::new();
+    /// Adds the columns that [`Header::read`] reads.
+    pub fn write_header(&self, columns: &mut Columns, entity: &Entity) {
         for column in [ID, PARTITION, CREATED, UPDATED] {
-            cells::write(&mut columns, column, &entity.value(column));
+            cells::write(columns, column, &entity.value(column));
         }
-        cells::write(&mut columns, EXPIRES, &entity.times.expires.map_or(Value::Null, Value::Timestamp));
+        cells::write(columns, EXPIRES, &entity.times.expires.map_or(Value::Null, Value::Timestamp));
         columns.insert(VERSION.into(), Cell::String(entity.version.0.clone()));
         columns.insert(SCHEMA.into(), Cell::Int32(self.version.cast_signed()));
-        columns
     }
 }
 

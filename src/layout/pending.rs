@@ -28,7 +28,7 @@ pub(super) fn row(layout: &Layout, entity: &Entity) -> Row {
         return tombstone(&entity.key);
     }
     let mut columns = layout.field_columns(entity, is_indexed);
-    columns.extend(layout.header_columns(entity));
+    layout.write_header(&mut columns, entity);
     Row::new(row_key(&entity.key), columns)
 }
 
@@ -62,7 +62,7 @@ pub fn read(layout: &Layout, row: &StoredRow) -> Result<Pending> {
 }
 
 fn marked(key: &Key, mark: &str) -> Row {
-    Row::new(row_key(key), Columns::from([(mark.into(), Cell::Bool(true))]))
+    Row::new(row_key(key), Columns::from_iter([(mark.into(), Cell::Bool(true))]))
 }
 
 fn row_key(key: &Key) -> String {

@@ -19,7 +19,9 @@ pub struct Position<K = String> {
 
 impl<K: Ord> Position<K> {
     pub fn compare(&self, other: &Self) -> Ordering {
-        self.order.cmp(&other.order).then(other.score.total_cmp(&self.score)).then(self.key.cmp(&other.key))
+        // By bytes, since `memcmp` is very slow on empty strings where it uses AVX-512.
+        let by_fields = self.order.bytes().cmp(other.order.bytes());
+        by_fields.then(other.score.total_cmp(&self.score)).then_with(|| self.key.cmp(&other.key))
     }
 }
 

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future, stream};
 use itertools::Itertools;
+use prost::Message;
+use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Streaming};
 
+use super::body::MESSAGE_BYTES;
 use super::{Access, Reach, Reply, ReplyStream, Rpc, incoming, streaming, unary};
 use crate::model::{CollectionId, Entity, Error, ErrorKind, Key, Result};
 use crate::proto::convert::non_empty;
@@ -23,8 +26,10 @@ use crate::store::Call;
 use crate::write::{Mutation, Writer};
 
 const BULK_MUTATIONS: usize = 1_000;
-/// Keeps every shard's queue deep enough to fill its batches, and bounds a stream's memory.
-const BULK_MESSAGES_AT_ONCE: usize = 4;
+/// Enough to fill every shard's batches, and to plan the next ones while those are stored.
+const BULK_MESSAGES_AT_ONCE: usize = 8;
+/// Bounds a stream's memory where its messages are large.
+const BULK_BYTES_AT_ONCE: usize = 2 * MESSAGE_BYTES;
 const GENERATED_IDS: u32 = 1_000;
 const REPLY_BYTES: usize = 1024 * 1024;
 
@@ -115,9 +120,15 @@ impl EntityService for Entities {
             // Nothing that follows a bad message is started, since the replies end there.
             let started = async_stream::stream! {
                 let mut requests = stream::iter([Ok(first)]).chain(requests);
+                let room = Arc::new(Semaphore::new(BULK_BYTES_AT_ONCE));
                 while let Some(request) = requests.next().await {
                     match request.and_then(|request| check_bulk_message(&request, &named).map(|()| request)) {
-                        Ok(request) => yield write_many(&rpc, &engine.writer, &id, request.mutations).left_future(),
+                        Ok(request) => {
+                            let bytes = request.encoded_len().min(MESSAGE_BYTES) as u32;
+                            let taken = Arc::clone(&room).acquire_many_owned(bytes).await;
+                            let written = write_many(&rpc, &engine.writer, &id, request.mutations);
+                            yield written.inspect(|_| drop(taken)).left_future();
+                        }
                         Err(error) => {
                             yield future::err(error).right_future();
                             break;
@@ -146,7 +157,7 @@ impl EntityService for Entities {
     }
 }
 
-async fn write_one<In: Into<SingleWrite>, Out: prost::Message>(
+async fn write_one<In: Into<SingleWrite>, Out: Message>(
     request: Request<In>,
     reply: fn(Option<proto::Entity>, Option<proto::Cost>) -> Out,
 ) -> Reply<Out> {

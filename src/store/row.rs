@@ -1,11 +1,11 @@
 //! Rows as the Table service sees them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use compact_str::CompactString;
+use litemap::LiteMap;
 use uuid::Uuid;
 
 /// One property value, in the Table service's own types.
@@ -23,9 +23,9 @@ pub enum Cell {
     Binary(Bytes),
 }
 
-/// A row's own properties: never `PartitionKey`, `RowKey` or `Timestamp`. Most names are short enough to
-/// need no allocation.
-pub type Columns = BTreeMap<CompactString, Cell>;
+/// A row's own properties: never `PartitionKey`, `RowKey` or `Timestamp`.
+/// A sorted list with short names inline, since rows are made by the thousand.
+pub type Columns = LiteMap<CompactString, Cell>;
 
 /// A row to write. The batch names its partition.
 #[derive(Debug, Clone, PartialEq)]

@@ -25,7 +25,7 @@ const LINGER: Duration = Duration::from_millis(10);
 /// An idle shard's lane is given up after this, well before the sweeper takes its receipt.
 const IDLE: Duration = Duration::from_secs(3_600);
 /// The embedded store syncs the batches that wait for it together. On Azure, one lane reaches a shard's ceiling.
-const EMBEDDED_LANES: usize = 64;
+const EMBEDDED_LANES: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Pace {

@@ -13,7 +13,7 @@ use azure_storage::ConnectionString;
 use itertools::Itertools;
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use crate::server::http_client;
@@ -60,23 +60,28 @@ impl Azurite {
         Ok(request.send().await?.error_for_status()?.json::<Page>().await?.value)
     }
 
-    /// Inserts the rows, given as JSON, in one transaction.
-    pub async fn insert(&self, table: &str, rows: &[String]) -> Result<()> {
-        let part = |row| {
+    /// In one transaction, merges nothing into the rows with the `touched` keys, and inserts `rows`, given as JSON.
+    pub async fn insert(&self, table: &str, touched: &[&str], rows: &[String]) -> Result<()> {
+        let part = |method: &str, target: &str, header: &str, row: &str| {
             format!(
                 "--changeset_1\r\nContent-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n\r\n\
-                 POST {}/{table} HTTP/1.1\r\nContent-Type: application/json\r\nPrefer: return-no-content\r\n\
+                 {method} {}/{table}{target} HTTP/1.1\r\nContent-Type: application/json\r\n{header}\r\n\
                  Accept: application/json;odata=minimalmetadata\r\n\r\n{row}\r\n",
                 self.endpoint
             )
         };
-        let parts = rows.iter().map(part).join("");
+        let touch = |key: &&str| {
+            let row = json!({"PartitionKey": "00", "RowKey": key}).to_string();
+            part("MERGE", &format!("(PartitionKey='00',RowKey='{}')", key.replace('@', "%40")), "If-Match: *", &row)
+        };
+        let inserts = rows.iter().map(|row| part("POST", "", "Prefer: return-no-content", row));
+        let parts = touched.iter().map(touch).chain(inserts).join("");
         let body = format!(
             "--batch_1\r\nContent-Type: multipart/mixed; boundary=changeset_1\r\n\r\n{parts}--changeset_1--\r\n--batch_1--\r\n"
         );
         let request = self.request(Method::POST, "$batch")?.header("Content-Type", "multipart/mixed; boundary=batch_1");
         let reply = request.body(body).send().await?.text().await?;
-        ensure!(reply.matches("HTTP/1.1 204").count() == rows.len(), "the batch failed: {reply}");
+        ensure!(reply.matches("HTTP/1.1 204").count() == touched.len() + rows.len(), "the batch failed: {reply}");
         Ok(())
     }
 

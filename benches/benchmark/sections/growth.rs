@@ -1,5 +1,8 @@
 //! The same work on ten times the entities.
 
+use std::fs::File;
+use std::io;
+
 use anyhow::Result;
 use rand::random_range;
 use tabledex::proto::Index;
@@ -17,7 +20,7 @@ struct Loaded {
     api: Api,
     import_seconds: f64,
     server: Server,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Loaded {
@@ -29,7 +32,7 @@ impl Loaded {
             api.import(Order::all(total).map(|order| order.upsert())).await?;
             server.indexed().await
         };
-        Ok(Self { total, import_seconds: seconds(import).await?, api, server, _folder: folder })
+        Ok(Self { total, import_seconds: seconds(import).await?, api, server, folder })
     }
 
     async fn get(&self) -> Result<()> {
@@ -38,6 +41,12 @@ impl Loaded {
 
     async fn query(&self) -> Result<()> {
         self.api.orders_of(&data::customer(random_range(0..self.total), self.total)).await
+    }
+
+    /// Brings the database into the system's page cache.
+    fn warm(&self) -> io::Result<u64> {
+        let mut database = File::open(self.folder.path().join("tabledex.sqlite"))?;
+        io::copy(&mut database, &mut io::sink())
     }
 
     async fn build_seconds(&self) -> Result<f64> {
@@ -56,6 +65,8 @@ pub async fn run(settings: &Settings) -> Result<Vec<Row>> {
     let large = Loaded::new(settings, small.total * 10).await?;
     let get = compare(settings.round, 1, async |_| large.get().await, async |_| small.get().await).await?;
     let query = compare(settings.round, 1, async |_| large.query().await, async |_| small.query().await).await?;
+    [&large, &small].into_iter().try_for_each(|side| side.warm().map(drop))?;
+    let warm = compare(settings.round, 1, async |_| large.query().await, async |_| small.query().await).await?;
     let import = [&large, &small].map(|side| side.microseconds_each(side.import_seconds));
     let small_build = small.microseconds_each(small.build_seconds().await?);
     let build = [large.microseconds_each(large.build_seconds().await?), small_build];
@@ -67,6 +78,7 @@ pub async fn run(settings: &Settings) -> Result<Vec<Row>> {
     Ok(vec![
         row("get", "ms", get.map(|speed| speed.median_ms)),
         row("index query for 10", "ms", query.map(|speed| speed.median_ms)),
+        row("index query for 10, file cached", "ms", warm.map(|speed| speed.median_ms)),
         row("import, an entity", "µs", import),
         row("index build, an entity", "µs", build),
     ])

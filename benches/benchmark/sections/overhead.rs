@@ -5,7 +5,7 @@ use std::cell::Cell;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use rand::random_range;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::DELAY;
 use crate::Settings;
@@ -49,17 +49,29 @@ pub async fn run(settings: &Settings) -> Result<Vec<Row>> {
 
     let made = Cell::new(TOTAL);
     let new_id = || data::id(made.replace(made.get() + 1));
-    let direct_create = async |_| {
+    let direct_create = async |touched: &[&str]| {
         let id = new_id();
-        azurite.insert(&api.table, &templates.iter().map(|row| row.replace(&first.id, &id)).collect_vec()).await
+        let rows = templates.iter().map(|row| row.replace(&first.id, &id)).collect_vec();
+        azurite.insert(&api.table, touched, &rows).await
     };
-    let create =
-        compare(settings.round, 1, async |_| api.create(&new_id(), first.fields()).await, direct_create).await?;
+    let our_create = async |_| api.create(&new_id(), first.fields()).await;
+    let create = compare(settings.round, 1, &our_create, async |_| direct_create(&[]).await).await?;
+    // Two rows of the direct caller's own stand for the receipt and the fence.
+    let guards = ["~guard@1", "~guard@2"];
+    azurite
+        .insert(&api.table, &[], &guards.map(|key| json!({"PartitionKey": "00", "RowKey": key}).to_string()))
+        .await?;
+    let guarded = compare(settings.round, 1, &our_create, async |_| direct_create(&guards).await).await?;
 
-    let row = |work, [ours, theirs]: [Speed; 2]| {
-        Row::new(work, ours.median_ms, "ms").against("direct REST", theirs.median_ms).goal(Goal::AtMostTimes(1.1))
+    let row = |work, peer, [ours, theirs]: [Speed; 2]| {
+        Row::new(work, ours.median_ms, "ms").against(peer, theirs.median_ms).goal(Goal::AtMostTimes(1.1))
     };
-    Ok(vec![row("get", get), row("create", create), row("index query for 10", query)])
+    Ok(vec![
+        row("get", "direct REST", get),
+        row("create", "direct REST", create),
+        row("create", "direct REST, with two more operations", guarded),
+        row("index query for 10", "direct REST", query),
+    ])
 }
 
 fn key(row: &Value) -> &str {

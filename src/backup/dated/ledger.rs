@@ -128,7 +128,7 @@ impl<'a> Ledger<'a> {
         rows.iter().for_each(|row| head.tally.add(&row.key, &row.columns));
         head.tally.totals.bytes += bytes;
         let json = Cell::String(serde_json::json!(head).to_string());
-        let head_row = Row::new(HEAD_ROW, Columns::from([(HEAD_COLUMN.into(), json)]));
+        let head_row = Row::new(HEAD_ROW, Columns::from_iter([(HEAD_COLUMN.into(), json)]));
         let moved = match self.etag.clone() {
             Some(etag) => Operation::Replace(head_row, IfMatch::ETag(etag)),
             None => Operation::Insert(head_row),

@@ -44,7 +44,7 @@ impl Posting {
             cells::write(&mut columns, column, &entity.value(column));
         }
         cells::write(&mut columns, EXPIRES, &entity.times.expires.map_or(Value::Null, Value::Timestamp));
-        let mut list = Columns::from([(SCHEMA.into(), Cell::Int64(layout.version.into()))]);
+        let mut list = Columns::from_iter([(SCHEMA.into(), Cell::Int64(layout.version.into()))]);
         cells::write_bytes(&mut list, STEMS, &Bytes::from(stems.iter().join(" ")));
         let partitions = partitions(stems.iter().map(|stem| &**stem));
         Self { partitions, columns: columns.into(), list_partition: list_partition(layout, &entity.key), list }

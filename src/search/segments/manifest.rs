@@ -58,7 +58,7 @@ impl Manifest {
     }
 
     pub fn replacing(&self, etag: Option<ETag>) -> Operation {
-        let mut columns = Columns::from([(FORMAT_COLUMN.into(), Cell::Int32(FORMAT))]);
+        let mut columns = Columns::from_iter([(FORMAT_COLUMN.into(), Cell::Int32(FORMAT))]);
         cells::write_text(&mut columns, CONTENTS_COLUMN, &serde_json::json!(self).to_string());
         match etag {
             Some(etag) => Operation::Replace(Row::new(ROW, columns), IfMatch::ETag(etag)),

@@ -59,7 +59,7 @@ async fn write_fixtures() {
 #[tokio::test(start_paused = true)]
 async fn a_newer_format_is_refused() {
     let rig = stocked(SearchLayout::Segments).await;
-    let newer = Row::new("manifest", Columns::from([("format".into(), Cell::Int32(2))]));
+    let newer = Row::new("manifest", Columns::from_iter([("format".into(), Cell::Int32(2))]));
     rig.edit("index", Operation::Merge(newer, IfMatch::Any)).await;
     let error = rig.replica(2).await.ranked(words("red")).await.unwrap_err();
     assert_eq!(error.kind, crate::model::ErrorKind::NewerFormat);

@@ -19,7 +19,7 @@ fn delete(key: &str) -> Operation {
 }
 
 fn set(key: &str, column: &str, text: &str) -> Operation {
-    Operation::Merge(Row::new(key, Columns::from([(column.into(), Cell::String(text.to_owned()))])), IfMatch::Any)
+    Operation::Merge(Row::new(key, Columns::from_iter([(column.into(), Cell::String(text.to_owned()))])), IfMatch::Any)
 }
 
 async fn verify(world: &World, mode: Verify) -> Report {

@@ -138,7 +138,7 @@ async fn replicas_that_create_a_collection_at_once_agree_on_its_readable_table()
 #[tokio::test(start_paused = true)]
 async fn a_newer_format_is_refused() {
     let world = World::new(0, 1).await;
-    let newer = Row::new("format", Columns::from([("format".into(), Cell::Int64(FORMAT + 1))]));
+    let newer = Row::new("format", Columns::from_iter([("format".into(), Cell::Int64(FORMAT + 1))]));
     let batch = Batch::new(&TableName::new("TabledexCatalog"), "catalog", vec![Operation::Merge(newer, IfMatch::Any)]);
     world.network.store.commit(&batch).await.unwrap();
     let refusal = crate::catalog::Catalog::open(world.engine(0).catalog.context.clone()).await.err().unwrap();

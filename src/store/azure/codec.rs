@@ -1,8 +1,11 @@
 //! Rows as the Table service's JSON, where a second property gives each type that JSON lacks.
 
+use std::collections::BTreeMap;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, Timelike};
+use compact_str::CompactString;
 use serde_json::{Map, Value};
 
 use super::transport::unreadable;
@@ -10,6 +13,9 @@ use crate::model::excerpt;
 use crate::store::{Cell, Columns, ETag, Row, StoreError, StoreResult, StoredRow};
 
 const TYPE_SUFFIX: &str = "@odata.type";
+
+/// A row as it comes.
+pub type Object = BTreeMap<CompactString, Value>;
 
 pub fn encode(partition: &str, row: &Row) -> String {
     let mut object = Map::with_capacity(2 + 2 * row.columns.len());
@@ -48,18 +54,18 @@ fn encode_cell(cell: &Cell) -> (Option<&'static str>, Value) {
     }
 }
 
-pub fn decode(object: &Map<String, Value>) -> StoreResult<StoredRow> {
-    let text = |name| object.get(name).and_then(Value::as_str).map(str::to_owned).ok_or_else(|| unreadable(name));
-    let mut columns = Columns::new();
+pub fn decode(object: &Object) -> StoreResult<StoredRow> {
+    let text = |name: &str| object.get(name).and_then(Value::as_str).map(str::to_owned).ok_or_else(|| unreadable(name));
+    let mut columns = Columns::with_capacity(object.len() / 2);
     for (name, value) in object {
         let system = matches!(name.as_str(), "PartitionKey" | "RowKey" | "Timestamp") || name.starts_with("odata.");
         // A selected column that the row lacks comes as null.
         if system || name.ends_with(TYPE_SUFFIX) || value.is_null() {
             continue;
         }
-        let edm_type = object.get(&format!("{name}{TYPE_SUFFIX}")).and_then(Value::as_str);
+        let edm_type = object.get(&(name.clone() + TYPE_SUFFIX)).and_then(Value::as_str);
         let mistyped = || StoreError::Refused(format!("column {} is not of its stated type", excerpt(name)));
-        columns.insert(name.into(), decode_cell(edm_type, value).ok_or_else(mistyped)?);
+        columns.insert(name.clone(), decode_cell(edm_type, value).ok_or_else(mistyped)?);
     }
     Ok(StoredRow { partition: text("PartitionKey")?, key: text("RowKey")?, etag: ETag(text("odata.etag")?), columns })
 }

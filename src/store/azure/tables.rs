@@ -5,7 +5,6 @@ use azure_core::Method;
 use azure_data_tables::clients::{TableClient, TableServiceClientBuilder};
 use itertools::Itertools;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::service::{Reply, Request, Service, created, deleted, escape};
 use super::transport::unreadable;
@@ -30,7 +29,7 @@ impl AzureTables {
 
 #[derive(Deserialize)]
 struct Rows {
-    value: Vec<Map<String, Value>>,
+    value: Vec<codec::Object>,
 }
 
 #[async_trait]

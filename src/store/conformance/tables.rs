@@ -9,7 +9,7 @@ use crate::store::*;
 const PARTITION: &str = "00";
 
 fn row(key: &str, number: i32) -> Row {
-    Row::new(key, Columns::from([("n".into(), Cell::Int32(number))]))
+    Row::new(key, Columns::from_iter([("n".into(), Cell::Int32(number))]))
 }
 
 fn conflict<T>(operation: usize, conflict: Conflict) -> StoreResult<T> {
@@ -94,8 +94,8 @@ pub async fn every_value_reads_back(subject: &Subject) {
         assert_eq!(format!("{:?}", got.columns), format!("{columns:?}"), "{}", found.key);
     }
 
-    subject.write(Insert(Row::new("zero", Columns::from([("d".into(), Cell::Double(-0.0))])))).await;
-    assert_eq!(format!("{:?}", subject.get("zero").await.unwrap().columns["d"]), "Double(0.0)");
+    subject.write(Insert(Row::new("zero", Columns::from_iter([("d".into(), Cell::Double(-0.0))])))).await;
+    assert_eq!(format!("{:?}", subject.get("zero").await.unwrap().columns.get("d")), "Some(Double(0.0))");
 }
 
 pub async fn every_legal_key_works(subject: &Subject) {
@@ -214,11 +214,14 @@ pub async fn scans_keep_to_their_range(subject: &Subject) {
         }
     }
 
-    let columns = Columns::from([("n".into(), Cell::Int64(1)), ("other".into(), Cell::Bool(true))]);
+    let columns = Columns::from_iter([("n".into(), Cell::Int64(1)), ("other".into(), Cell::Bool(true))]);
     let etag = subject.write(Upsert(Row::new("A", columns))).await;
     let selected = |columns| Scan::new(&subject.table, PARTITION, KeyRange::prefix("A")).select(columns);
     let expected = |columns| [StoredRow { partition: PARTITION.into(), key: "A".into(), etag: etag.clone(), columns }];
-    assert_eq!(subject.read(selected(&["n", "unset"])).await, expected(Columns::from([("n".into(), Cell::Int64(1))])));
+    assert_eq!(
+        subject.read(selected(&["n", "unset"])).await,
+        expected(Columns::from_iter([("n".into(), Cell::Int64(1))]))
+    );
     assert_eq!(subject.read(selected(&[])).await, expected(Columns::new()));
 }
 

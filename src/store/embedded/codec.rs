@@ -19,8 +19,10 @@ const DATE_TIME: u8 = 6;
 const GUID: u8 = 7;
 const BINARY: u8 = 8;
 
+const USUAL_COLUMNS: usize = 12;
+
 pub fn encode(columns: &Columns) -> Bytes {
-    let mut out = Vec::with_capacity(32 * columns.len());
+    let mut out = Vec::with_capacity(64 * columns.len());
     for (name, cell) in columns {
         put_sized(&mut out, name.as_bytes());
         match cell {
@@ -52,7 +54,7 @@ fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 pub fn decode(mut input: &[u8], select: Option<&[&str]>) -> StoreResult<Columns> {
-    let mut columns = Columns::new();
+    let mut columns = Columns::with_capacity(USUAL_COLUMNS);
     while !input.is_empty() {
         let damaged = || StoreError::Refused("a row of the embedded store is damaged".into());
         let (name, cell) = column(&mut input).ok_or_else(damaged)?;

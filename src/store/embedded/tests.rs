@@ -115,7 +115,7 @@ async fn a_full_disk_fails_the_write_and_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let store = with_table(folder.path()).await;
     store.writer.write(|connection, _| Ok(connection.pragma_update(None, "max_page_count", 20)?)).await.unwrap();
-    let large = Row::new("large", Columns::from([("c".into(), Cell::Binary(vec![0; 500_000].into()))]));
+    let large = Row::new("large", Columns::from_iter([("c".into(), Cell::Binary(vec![0; 500_000].into()))]));
     assert!(matches!(commit(&store, vec![insert("a"), Operation::Insert(large)]).await, Err(StoreError::Refused(_))));
     commit(&store, vec![insert("b")]).await.unwrap();
     assert_eq!(keys(&store).await, ["b"]);
@@ -125,7 +125,7 @@ async fn a_full_disk_fails_the_write_and_nothing_else() {
 async fn a_page_is_bounded_in_bytes() {
     let folder = tempfile::tempdir().unwrap();
     let store = with_table(folder.path()).await;
-    let columns = Columns::from([("c".into(), Cell::Binary(vec![0; tables::PAGE_BYTES / 4].into()))]);
+    let columns = Columns::from_iter([("c".into(), Cell::Binary(vec![0; tables::PAGE_BYTES / 4].into()))]);
     let rows = (0..6).map(|key| Operation::Insert(Row::new(key.to_string(), columns.clone())));
     commit(&store, rows.collect()).await.unwrap();
     let first = store.scan(&Scan::whole_table(&table())).await.unwrap();

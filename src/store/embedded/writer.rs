@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::store::{StoreError, StoreResult};
 
 /// Bounds how long the first write of a group waits for those behind it.
-const GROUP_WRITES: usize = 128;
+const GROUP_WRITES: usize = 256;
 
 /// Does its work in the open transaction, or is told why there is none.
 type Write = Box<dyn FnOnce(StoreResult<&Connection>, i64) -> Answer + Send>;

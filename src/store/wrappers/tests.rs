@@ -115,7 +115,7 @@ async fn an_upload_whose_reply_is_lost_succeeds_once() {
 #[tokio::test(start_paused = true)]
 async fn what_azure_would_refuse_is_never_sent() {
     let fixture = Fixture::new([]).await;
-    let one = |name: &str, cell| vec![Row::new("a", Columns::from([(name.into(), cell)]))];
+    let one = |name: &str, cell| vec![Row::new("a", Columns::from_iter([(name.into(), cell)]))];
     let time = |text: &str| one("t", Cell::DateTime(text.parse().unwrap()));
     let filled = |key: &str, count: usize, size: usize| {
         Row::new(
