@@ -26,6 +26,7 @@ mod serve;
 mod session;
 mod tenant;
 mod token;
+mod upload;
 mod verify;
 mod writing;
 

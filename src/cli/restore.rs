@@ -1,27 +1,23 @@
 //! `tabledex restore`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value as Json, json};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 use super::arguments::Parameters;
 use super::backup::{Parts, name_part};
+use super::upload::upload;
 use super::{Connection, output};
-use crate::client::{self, Client, stub};
+use crate::client::{Client, stub};
 use crate::proto::backup_service_client::BackupServiceClient;
 use crate::proto::{
     RestoreBackupRequest, RestoreFromFileRequest, RestoreOptions, RestoreProgress, RestoredPart, SearchLayout,
     restored_part,
 };
-
-const CHUNK_BYTES: usize = 512 * 1024;
 
 type Reports = BoxStream<'static, Result<RestoreProgress, Status>>;
 
@@ -83,7 +79,12 @@ pub async fn run(args: Args) -> Result<()> {
     });
     let tenant = client.tenant();
     let reports = match args.from_file {
-        Some(path) => upload(&client, &path, RestoreFromFileRequest { tenant, options, ..Default::default() }).await?,
+        Some(path) => {
+            let mut first = RestoreFromFileRequest { tenant, options, ..Default::default() };
+            let message = |data, _| RestoreFromFileRequest { data, ..std::mem::take(&mut first) };
+            let call = async |messages| stub!(client, BackupServiceClient).restore_from_file(messages).await;
+            upload(&path, message, call).await?.map_ok(|reply| reply.progress.unwrap_or_default()).boxed()
+        }
         None => {
             let (id, source_tenant) = (args.id.unwrap_or_default(), args.from_tenant.unwrap_or_default());
             let request = RestoreBackupRequest { tenant, id, source_tenant, options };
@@ -101,39 +102,6 @@ pub async fn run(args: Args) -> Result<()> {
     let failed: u64 = parts.iter().map(|part| part.failed).sum();
     ensure!(failed == 0, "{failed} entities or blobs could not be restored");
     printed
-}
-
-async fn upload(client: &Client, path: &Path, mut message: RestoreFromFileRequest) -> Result<Reports> {
-    let unreadable = || format!("cannot read {}", path.display());
-    let (mut input, size): (Box<dyn AsyncRead + Unpin>, _) = if path == Path::new("-") {
-        (Box::new(tokio::io::stdin()), None)
-    } else {
-        let file = tokio::fs::File::open(path).await.with_context(unreadable)?;
-        let size = file.metadata().await.with_context(unreadable)?.len();
-        (Box::new(file), Some(size))
-    };
-    let progress = output::byte_progress(size);
-    let (messages, outgoing) = mpsc::channel(1);
-    let read = async {
-        // Owned here, so that the stream ends with this block.
-        let messages = messages;
-        loop {
-            let mut data = Vec::with_capacity(CHUNK_BYTES);
-            let length = (&mut input).take(CHUNK_BYTES as u64).read_to_end(&mut data).await.with_context(unreadable)?;
-            let next = RestoreFromFileRequest { data: data.into(), ..std::mem::take(&mut message) };
-            // Where the call has ended, its own result says why.
-            if messages.send(next).await.is_err() || length < CHUNK_BYTES {
-                return anyhow::Ok(());
-            }
-            progress.inc(length as u64);
-        }
-    };
-    let send = async {
-        let replies = stub!(client, BackupServiceClient).restore_from_file(ReceiverStream::new(outgoing)).await;
-        Ok(replies.map_err(client::Error::from)?.into_inner())
-    };
-    let ((), replies) = tokio::try_join!(read, send)?;
-    Ok(replies.map_ok(|reply| reply.progress.unwrap_or_default()).boxed())
 }
 
 async fn follow(client: &Client, mut reports: Reports, parts: &mut Vec<RestoredPart>) -> Result<()> {

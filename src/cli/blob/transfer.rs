@@ -5,18 +5,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
 use super::{Target, describe};
 use crate::cli::output;
-use crate::client::{self, Client, stub};
+use crate::cli::upload::upload;
+use crate::client::{Client, stub};
 use crate::proto::blob_service_client::BlobServiceClient;
 use crate::proto::{DownloadBlobRequest, DownloadBlobResponse, UploadBlobRequest};
-
-const CHUNK_BYTES: usize = 512 * 1024;
 
 #[derive(clap::Args)]
 pub struct Put {
@@ -53,15 +49,7 @@ pub struct Get {
 }
 
 pub async fn put(client: &Client, put: Put) -> Result<()> {
-    let unreadable = || format!("cannot read {}", put.file.display());
-    let (mut input, size): (Box<dyn AsyncRead + Unpin>, _) = if put.file == Path::new("-") {
-        (Box::new(tokio::io::stdin()), None)
-    } else {
-        let file = tokio::fs::File::open(&put.file).await.with_context(unreadable)?;
-        let size = file.metadata().await.with_context(unreadable)?.len();
-        (Box::new(file), Some(size))
-    };
-    let mut message = UploadBlobRequest {
+    let mut first = UploadBlobRequest {
         tenant: client.tenant(),
         container: put.target.container,
         name: put.target.name,
@@ -70,29 +58,9 @@ pub async fn put(client: &Client, put: Put) -> Result<()> {
         create_only: put.create_only,
         ..Default::default()
     };
-    let progress = output::byte_progress(size);
-    let (messages, outgoing) = mpsc::channel(1);
-    let read = async {
-        // Owned here, so that the stream ends with this block.
-        let messages = messages;
-        loop {
-            let mut data = Vec::with_capacity(CHUNK_BYTES);
-            let length = (&mut input).take(CHUNK_BYTES as u64).read_to_end(&mut data).await.with_context(unreadable)?;
-            let last = length < CHUNK_BYTES;
-            let next = UploadBlobRequest { data: data.into(), last, ..std::mem::take(&mut message) };
-            // Where the call has ended, its own result says why.
-            if messages.send(next).await.is_err() || last {
-                return anyhow::Ok(());
-            }
-            progress.inc(length as u64);
-        }
-    };
-    let send = async {
-        let reply = stub!(client, BlobServiceClient).upload_blob(ReceiverStream::new(outgoing)).await;
-        Ok(reply.map_err(client::Error::from)?.into_inner())
-    };
-    let ((), reply) = tokio::try_join!(read, send)?;
-    drop(progress);
+    let message = |data, last| UploadBlobRequest { data, last, ..std::mem::take(&mut first) };
+    let call = async |messages| stub!(client, BlobServiceClient).upload_blob(messages).await;
+    let reply = upload(&put.file, message, call).await?;
     output::records(reply.blob.map(describe))
 }
 
