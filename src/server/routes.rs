@@ -33,6 +33,8 @@ pub fn build(entrance: Entrance) -> Result<(Routes, HealthReporter)> {
         Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            // So that grpcurl can show an error's details.
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
     let routes = Routes::from(api)
         .add_service(health.max_decoding_message_size(OPEN_MESSAGE_BYTES))

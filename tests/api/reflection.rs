@@ -34,6 +34,10 @@ macro_rules! lists_and_describes_the_services {
                 let described = ask(MessageRequest::FileContainingSymbol(name.into())).await;
                 assert!(matches!(described, MessageResponse::FileDescriptorResponse(_)));
             }
+            for detail in ["google.rpc.ErrorInfo", "google.rpc.RetryInfo"] {
+                let described = ask(MessageRequest::FileContainingSymbol(detail.into())).await;
+                assert!(matches!(described, MessageResponse::FileDescriptorResponse(_)));
+            }
         }
     };
 }
