@@ -1,5 +1,6 @@
 //! Several mutations at once: all or nothing in a transaction, each on its own in a bulk write.
 
+use futures::TryStreamExt;
 use itertools::Itertools;
 use serde_json::json;
 use tabledex::proto::*;
@@ -94,4 +95,24 @@ on_both! {
         let products = shop.pages(QueryRequest { partition: "leeds".into(), ..filtered("kind eq 'product'") }).await.unwrap();
         assert_eq!(products[0].entities.iter().map(|entity| plain(entity)["stock"].clone()).collect_vec(), [1, 4]);
     }
+}
+
+#[tokio::test]
+async fn a_bulk_write_keeps_its_order_past_the_bytes_that_it_may_hold_at_once() {
+    let schema = "[fields]\nn = { type = 'int32' }\ntext = { type = 'string' }";
+    let things = Things::serve(&crate::harness::Storage::embedded(), schema).await;
+    things.add("last", json!({})).await;
+    let (tenant, collection) = things.names();
+    // Four of 12 MB, of which two fit.
+    let messages = [1, 2, 3, 4].map(|n| {
+        let too_large = create("", json!({"text": "x".repeat(12_000_000)}));
+        let mutations = vec![too_large, increment("last", json!({"n": n}))];
+        BulkWriteRequest { tenant: tenant.clone(), collection: collection.clone(), mutations }
+    });
+    let replies = things.entities().bulk_write(tokio_stream::iter(messages)).await.unwrap().into_inner();
+    let replies: Vec<_> = replies.try_collect().await.unwrap();
+    let refused = replies.iter().flat_map(|reply| &reply.results).map(|result| result.failure.is_some());
+    assert_eq!(refused.collect_vec(), [true, false].repeat(4));
+    let last = things.get("last").await.unwrap();
+    assert_eq!((plain(&last), last.etag), (json!({"n": 10}), replies[3].results[1].etag.clone()));
 }
