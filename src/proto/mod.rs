@@ -1,4 +1,6 @@
-//! The gRPC API's messages, clients and servers, generated from `proto/tabledex/v1`.
+//! The gRPC API's messages and clients, generated from `proto/tabledex/v1`.
+//!
+//! Releases add fields and enum values: build a message with `..Default::default()`, and give a match a `_` arm.
 
 pub(crate) mod convert;
 pub(crate) mod mutations;
@@ -10,6 +12,11 @@ mod generated {
 }
 
 pub use generated::*;
+#[expect(hidden_glob_reexports, reason = "a new RPC would break whoever implemented these traits")]
+pub(crate) use generated::{
+    backup_service_server, blob_service_server, collection_service_server, entity_service_server, query_service_server,
+    search_service_server, session_service_server, tenant_service_server,
+};
 
 /// Field values by name, as messages hold them.
 pub type Values = std::collections::BTreeMap<String, Value>;
