@@ -190,3 +190,33 @@ impl Records {
 fn invalid(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause)
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::model::{Entity, Schema};
+    use crate::store::ETag;
+
+    fn changes(numbers: impl Iterator<Item = u32>, entity: Option<Entity>) -> Vec<Change> {
+        numbers
+            .map(|number| Change { key: number.to_string(), etag: ETag(String::new()), entity: entity.clone() })
+            .collect()
+    }
+
+    #[test]
+    fn each_document_keeps_its_key_through_a_merge_that_drops_some() {
+        let (schema, columns) = (Schema::new("notes", Vec::new()), Default::default());
+        let layout = Layout { schema, version: 1, columns, indexes: Vec::new(), search_since: Some(1) };
+        let [old, new] = [0..3_000, 2_000..4_000].map(|numbers| changes(numbers, Some(Entity::default())));
+        let mut segments = [&old, &new].map(|changes| Segment::build(&layout, changes).unwrap().unwrap());
+        segments[0].supersede(&new).unwrap();
+        segments[0].supersede(&changes((0..1_000).step_by(2), None)).unwrap();
+
+        let merged = Segment::merge(&segments).unwrap();
+        let key = |document| merged.key(merged.keys().ords().first(document).unwrap()).unwrap();
+        let kept = (1..1_000).step_by(2).chain(1_000..4_000).map(|number| number.to_string());
+        assert_eq!((0..merged.reader().max_doc()).map(key).collect_vec(), kept.collect_vec());
+    }
+}
