@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use tantivy::directory::error::{DeleteError, OpenReadError, OpenWriteError};
-use tantivy::directory::{FileHandle, OwnedBytes, WatchCallback, WatchHandle, WritePtr};
+use tantivy::directory::{FileHandle, OwnedBytes, RamDirectory, WatchCallback, WatchHandle, WritePtr};
 use tantivy::index::{SegmentComponent, SegmentId};
 use tantivy::{Directory, Index, IndexMeta};
 
@@ -32,11 +32,12 @@ struct Contents {
     parts: Vec<(String, usize)>,
 }
 
-pub fn pack(segment: &tantivy::Segment, documents: u32) -> tantivy::Result<OwnedBytes> {
-    let (mut bytes, mut contents) = (Vec::new(), Contents { documents, parts: Vec::new() });
+/// Packs a segment that was written to `directory`. Its index's own directory would strip each file's footer.
+pub fn pack(segment: &tantivy::Segment, directory: &RamDirectory) -> tantivy::Result<OwnedBytes> {
+    let mut bytes = Vec::with_capacity(directory.total_mem_usage());
+    let mut contents = Contents { documents: segment.meta().max_doc(), parts: Vec::new() };
     for path in COMPONENTS.map(|component| segment.relative_path(component)) {
-        // Unlike `open_read`, this keeps the footer that names tantivy's format.
-        let part = segment.index().directory().atomic_read(&path)?;
+        let part = directory.open_read(&path)?.read_bytes()?;
         contents.parts.push((extension(&path).to_owned(), part.len()));
         bytes.extend_from_slice(&part);
     }

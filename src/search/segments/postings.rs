@@ -77,7 +77,7 @@ impl<'a> Postings<'a> {
     /// Returns how many there were.
     fn add_words(&mut self, text: &str) -> u32 {
         let mut next = Occurrence { text: self.texts.len() as u32, offset: 0 };
-        for word in folded_words(text) {
+        for (word, ..) in folded_words(text) {
             self.words.entry(word.into()).or_default().push(next);
             next.offset += 1;
         }
@@ -259,11 +259,13 @@ mod tests {
         for count in [3, 40, 600] {
             let changes = (0..count).map(|_| change(&mut random)).collect_vec();
             let builder = Index::builder().schema(SCHEMA.clone()).settings(format::settings());
-            let mut writer = builder.single_segment_index_writer(RamDirectory::create(), 1 << 20).unwrap();
+            let directory = RamDirectory::create();
+            let mut writer = builder.single_segment_index_writer(directory.clone(), 1 << 20).unwrap();
             for Change { key, entity, .. } in &changes {
                 writer.add_document(spelled_out(&layout, key, entity.as_ref().unwrap())).unwrap();
             }
-            let theirs = bundle::pack(&writer.finalize().unwrap().searchable_segments().unwrap()[0], count).unwrap();
+            let theirs =
+                bundle::pack(&writer.finalize().unwrap().searchable_segments().unwrap()[0], &directory).unwrap();
             assert!(*Segment::build(&layout, &changes).unwrap().unwrap().bytes() == theirs, "{count} entities");
         }
     }

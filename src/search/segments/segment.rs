@@ -56,18 +56,20 @@ impl Segment {
     /// `None` where every change is a removal.
     pub fn build(layout: &Layout, changes: &[Change]) -> tantivy::Result<Option<Self>> {
         let entities = changes.iter().filter_map(|change| Some((change.key.as_str(), change.entity.as_ref()?)));
-        if entities.clone().next().is_none() {
+        let documents = entities.clone().count() as u32;
+        if documents == 0 {
             return Ok(None);
         }
-        let settings = format::settings();
-        let segment = Index::create_in_ram(format::SCHEMA.clone()).new_segment();
+        let (directory, settings) = (RamDirectory::create(), format::settings());
+        let index = Index::create(directory.clone(), format::SCHEMA.clone(), settings.clone())?;
+        let segment = index.new_segment().with_max_doc(documents);
         let store_file = segment.open_write(SegmentComponent::Store)?;
         let mut store =
             StoreWriter::new(store_file, settings.docstore_compression, settings.docstore_blocksize, false)?;
         let mut columns =
             FastFieldsWriter::from_schema_and_tokenizer_manager(&format::SCHEMA, TokenizerManager::new())?;
         let mut postings = Postings::new(layout);
-        for (key, entity) in entities.clone() {
+        for (key, entity) in entities {
             let document = format::encode(layout, key, entity);
             store.store(&document, &format::SCHEMA)?;
             columns.add_document(&document)?;
@@ -78,7 +80,7 @@ impl Segment {
         columns.serialize(&mut columns_file, None)?;
         columns_file.terminate()?;
         postings.write(&segment)?;
-        Self::open(bundle::pack(&segment, entities.count() as u32)?).map(Some)
+        Self::open(bundle::pack(&segment, &directory)?).map(Some)
     }
 
     /// One segment with what is alive in these.
@@ -90,9 +92,10 @@ impl Segment {
             Ok(source.has_deletions().then(|| AliveBitSet::open(OwnedBytes::new(bytes))))
         };
         let alive = sources.iter().map(alive).collect::<io::Result<_>>()?;
-        let index = merge_filtered_segments(&segments, format::settings(), alive, RamDirectory::create())?;
+        let directory = RamDirectory::create();
+        let index = merge_filtered_segments(&segments, format::settings(), alive, directory.clone())?;
         let merged = index.searchable_segments()?.pop().ok_or_else(|| invalid("a merge left no segment"))?;
-        Self::open(bundle::pack(&merged, merged.meta().max_doc())?)
+        Self::open(bundle::pack(&merged, &directory)?)
     }
 
     pub fn bytes(&self) -> &OwnedBytes {

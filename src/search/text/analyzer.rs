@@ -56,11 +56,9 @@ impl Analyzer {
     }
 
     pub fn words(&mut self, text: &str) -> Vec<Word> {
-        let word = |(span, shape): (Range<usize>, Shape)| {
-            let folded = fold(&text[span.clone()]).into_owned();
-            (!folded.is_empty()).then(|| Word { span, stem: self.stem(&folded), folded, shape })
-        };
-        split(text).into_iter().filter_map(word).collect()
+        folded_words(text)
+            .map(|(folded, span, shape)| Word { span, stem: self.stem(&folded), folded: folded.into_owned(), shape })
+            .collect()
     }
 
     /// Stems come from folded words, so that a search without accents meets the same stem as one with.
@@ -101,9 +99,10 @@ impl Analyzer {
     }
 }
 
-/// The same words as [`Analyzer::words`] finds, before stemming.
-pub fn folded_words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    split(text).into_iter().map(|(span, _)| fold(&text[span])).filter(|folded| !folded.is_empty())
+/// The text's words before stemming, each with its span and shape.
+pub fn folded_words(text: &str) -> impl Iterator<Item = (Cow<'_, str>, Range<usize>, Shape)> {
+    let words = split(text).into_iter().map(|(span, shape)| (fold(&text[span.clone()]), span, shape));
+    words.filter(|(folded, ..)| !folded.is_empty())
 }
 
 fn stemmed_language(name: &str) -> Option<Language> {
